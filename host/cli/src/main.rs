@@ -1,0 +1,3 @@
+//! The `cotillion-host` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runs the real binary and builds real guests.
