@@ -1,0 +1,33 @@
+//! Reads what `docker login` stored.
+
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use oci_client::secrets::RegistryAuth;
+
+/// How to sign in, and what to say about it if the registry refuses.
+pub(super) struct Credentials {
+    pub auth: RegistryAuth,
+    pub account: String,
+}
+
+/// Anything short of a password gives an anonymous pull, which is all that a public component needs.
+pub(super) async fn look_up(registry: &str) -> Credentials {
+    // Docker files its own registry under this name.
+    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry }.to_owned();
+    // A credential helper is a child process.
+    let found = tokio::task::spawn_blocking(move || docker_credential::get_credential(&server)).await;
+    let reason = match found {
+        Ok(Ok(DockerCredential::UsernamePassword(user, password))) => {
+            return Credentials { account: format!("as {user}"), auth: RegistryAuth::Basic(user, password) };
+        }
+        Ok(Ok(DockerCredential::IdentityToken(_))) => "an identity token is stored, and only passwords work".into(),
+        Ok(Err(CredentialRetrievalError::NoCredentialConfigured)) => "none are stored for it".into(),
+        Ok(Err(CredentialRetrievalError::ConfigNotFound | CredentialRetrievalError::ConfigReadError)) => {
+            "$DOCKER_CONFIG or ~/.docker holds no valid config.json".into()
+        }
+        // Its output is left out, as it may hold a secret.
+        Ok(Err(CredentialRetrievalError::HelperFailure { helper, .. })) => format!("{helper} gave none"),
+        Ok(Err(error)) => error.to_string(),
+        Err(error) => error.to_string(),
+    };
+    Credentials { auth: RegistryAuth::Anonymous, account: format!("without credentials ({reason})") }
+}

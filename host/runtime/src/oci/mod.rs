@@ -1,0 +1,78 @@
+//! Fetches components from OCI registries, in the CNCF Wasm artifact layout.
+//!
+//! A tag is looked up at the registry every time. Whatever a digest names is read from the local
+//! copy when there is one, so a pinned component needs no registry after its first pull.
+
+mod artifact;
+mod credentials;
+mod error;
+mod registry;
+mod store;
+
+use std::path::Path;
+
+use oci_client::Reference;
+
+use artifact::Artifact;
+pub(crate) use error::PullError;
+use registry::Registry;
+use store::{Digest, Store};
+
+/// Returns the component that `reference` names, as in `registry/name:tag` or `registry/name@sha256:…`.
+///
+/// `progress` is told the bytes done and the total, and only while there is a download.
+pub(crate) async fn pull(
+    reference: &str,
+    cache_dir: &Path,
+    progress: &(dyn Fn(u64, u64) + Send + Sync),
+) -> Result<Vec<u8>, PullError> {
+    let mut reference = parse(reference)?;
+    let mut store = Store::new(cache_dir);
+    let registry = Registry::new(&reference);
+
+    let mut artifact = manifest(&reference, &registry, &mut store).await?;
+    if let Artifact::Index { manifest: digest } = &artifact {
+        reference = reference.clone_with_digest(digest.to_string());
+        artifact = manifest(&reference, &registry, &mut store).await?;
+    }
+    let Artifact::Component(layer) = artifact else {
+        return Err(PullError::Layout("an index of indexes".into()));
+    };
+
+    if let Some(wasm) = store.get(&layer.digest).await {
+        return Ok(wasm);
+    }
+    let wasm = registry.layer(&layer, progress).await?;
+    store.put(&layer.digest, &wasm).await;
+    Ok(wasm)
+}
+
+/// The local copy of a pulled component whose content has this SHA-256, given in hex.
+pub(crate) async fn local_copy(sha256: &str, cache_dir: &Path) -> Option<Vec<u8>> {
+    let digest = Digest::parse(&format!("sha256:{}", sha256.to_ascii_lowercase())).ok()?;
+    Store::new(cache_dir).get(&digest).await
+}
+
+fn parse(text: &str) -> Result<Reference, PullError> {
+    // The parser would send a name with no registry to Docker Hub.
+    if !text.split_once('/').is_some_and(|(host, _)| host == "localhost" || host.contains(['.', ':'])) {
+        return Err(PullError::Reference("it names no registry".into()));
+    }
+    text.parse().map_err(|error: oci_client::ParseError| PullError::Reference(error.to_string()))
+}
+
+async fn manifest(reference: &Reference, registry: &Registry, store: &mut Store) -> Result<Artifact, PullError> {
+    if let Some(pin) = reference.digest()
+        && let Some(manifest) = store.get(&Digest::parse(pin)?).await
+    {
+        return Artifact::parse(&manifest);
+    }
+    let manifest = registry.manifest(reference).await?;
+    let artifact = Artifact::parse(&manifest)?;
+    let digest = Digest::of(&manifest);
+    store.put(&digest, &manifest).await;
+    if reference.digest().is_none() {
+        tracing::info!("oci://{reference} is {digest}");
+    }
+    Ok(artifact)
+}
