@@ -1,0 +1,187 @@
+use std::fmt;
+use std::io::{self, Read, Write};
+
+use wasip2::http::types::{IncomingBody, OutgoingBody};
+use wasip2::io::streams::{InputStream, OutputStream, StreamError};
+
+use crate::Result;
+
+/// The most that is asked of the host in one read.
+const CHUNK: usize = 64 * 1024;
+
+/// A body that is arriving. Stream it with [`Read`], or collect it.
+///
+/// A body that was cut short gives an error, never a clean end.
+#[derive(Debug)]
+pub struct Incoming {
+    // Declared first, because a stream must be dropped before its body.
+    stream: InputStream,
+    _body: IncomingBody,
+}
+
+impl Incoming {
+    pub(super) fn new(body: IncomingBody) -> Self {
+        Incoming { stream: body.stream().expect("the stream is taken once"), _body: body }
+    }
+
+    /// The whole body. One of more than `limit` bytes gives [`io::ErrorKind::FileTooLarge`].
+    pub fn bytes(self, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if self.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("the body is over {limit} bytes")));
+        }
+        Ok(bytes)
+    }
+
+    /// As [`bytes`](Self::bytes), for UTF-8. Other content gives [`io::ErrorKind::InvalidData`].
+    pub fn text(self, limit: u64) -> io::Result<String> {
+        String::from_utf8(self.bytes(limit)?).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+}
+
+impl Read for Incoming {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.stream.blocking_read(buffer.len().min(CHUNK) as u64) {
+                // To `Read`, no bytes would mean the end.
+                Ok(chunk) if chunk.is_empty() && !buffer.is_empty() => {}
+                Ok(chunk) => {
+                    buffer[..chunk.len()].copy_from_slice(&chunk);
+                    return Ok(chunk.len());
+                }
+                Err(StreamError::Closed) => return Ok(0),
+                Err(error) => return Err(io_error(error)),
+            }
+        }
+    }
+}
+
+/// A body to send: bytes or text (with `into`), an [`Incoming`] to pass on, or a [stream](Body::stream).
+pub struct Body(Source);
+
+type Producer = Box<dyn FnOnce(&mut dyn Write) -> Result<()>>;
+
+enum Source {
+    Bytes(Vec<u8>),
+    Stream(Producer),
+}
+
+impl Body {
+    /// No body.
+    pub fn empty() -> Self {
+        Vec::new().into()
+    }
+
+    /// A body that `produce` writes after the head has gone. Each write is sent as it is made.
+    ///
+    /// If `produce` fails the body is cut off, so that the peer can tell. In a response it runs
+    /// after the handler has returned, and so may use [`Component::with`](crate::Component::with).
+    pub fn stream(produce: impl FnOnce(&mut dyn Write) -> Result<()> + 'static) -> Self {
+        Body(Source::Stream(Box::new(produce)))
+    }
+
+    pub(super) fn length(&self) -> Option<usize> {
+        match &self.0 {
+            Source::Bytes(bytes) => Some(bytes.len()),
+            Source::Stream(_) => None,
+        }
+    }
+
+    /// Writes it all and marks it complete. A peer that has stopped listening is not an error.
+    pub(super) fn send(self, body: OutgoingBody) -> Result<()> {
+        let mut writer = Writer { stream: body.write().expect("the stream is taken once"), closed: false };
+        let written = match self.0 {
+            Source::Bytes(bytes) => writer.write_all(&bytes).map_err(Into::into),
+            Source::Stream(produce) => produce(&mut writer),
+        };
+        let written = written.and_then(|()| Ok(writer.flush()?));
+        if writer.closed {
+            return Ok(());
+        }
+        written?;
+        drop(writer);
+        Ok(OutgoingBody::finish(body, None)?)
+    }
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Self::empty()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("length", &self.length()).finish()
+    }
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(bytes: Vec<u8>) -> Self {
+        Body(Source::Bytes(bytes))
+    }
+}
+
+impl From<&[u8]> for Body {
+    fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<&str> for Body {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<Incoming> for Body {
+    fn from(incoming: Incoming) -> Self {
+        Body::stream(|out| {
+            io::copy(&mut io::BufReader::with_capacity(CHUNK, incoming), out)?;
+            Ok(())
+        })
+    }
+}
+
+struct Writer {
+    stream: OutputStream,
+    closed: bool,
+}
+
+impl Writer {
+    fn note<T>(&mut self, result: Result<T, StreamError>) -> io::Result<T> {
+        self.closed |= matches!(result, Err(StreamError::Closed));
+        result.map_err(io_error)
+    }
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            let room = self.note(self.stream.check_write())?;
+            if room > 0 {
+                let length = room.min(bytes.len() as u64) as usize;
+                self.note(self.stream.write(&bytes[..length]))?;
+                return Ok(length);
+            }
+            self.stream.subscribe().block();
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.note(self.stream.blocking_flush())
+    }
+}
+
+fn io_error(error: StreamError) -> io::Error {
+    match error {
+        StreamError::Closed => io::ErrorKind::BrokenPipe.into(),
+        StreamError::LastOperationFailed(error) => io::Error::other(error.to_debug_string()),
+    }
+}
