@@ -1,0 +1,143 @@
+//! A blocking HTTP/1.1 client that never retries. It also works inside an async test.
+
+use std::net::SocketAddr;
+use std::sync::{LazyLock, mpsc};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::HeaderMap;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{PATIENCE, Value};
+
+/// Why there was no complete response.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+
+/// A request, which gets a connection of its own.
+#[must_use]
+pub struct Request {
+    address: SocketAddr,
+    head: hyper::http::request::Builder,
+    body: Bytes,
+}
+
+impl Request {
+    /// A request with any method.
+    pub fn new(method: &str, address: SocketAddr, path: &str) -> Self {
+        let head = hyper::Request::builder().method(method).uri(path).header("host", address.to_string());
+        Request { address, head, body: Bytes::new() }
+    }
+
+    /// A GET.
+    pub fn get(address: SocketAddr, path: &str) -> Self {
+        Self::new("GET", address, path)
+    }
+
+    /// A POST that has a test guest run `script`.
+    pub fn script(address: SocketAddr, script: &str) -> Self {
+        Self::new("POST", address, "/").header("x-script", &script.replace('\n', ";"))
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.head = self.head.header(name, value);
+        self
+    }
+
+    /// Sets the body.
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    /// The whole response.
+    #[track_caller]
+    pub fn send(self) -> Response {
+        self.begin().wait()
+    }
+
+    /// The whole response, or why it was refused or cut short.
+    #[track_caller]
+    pub fn try_send(self) -> Result<Response, Error> {
+        self.begin().try_wait()
+    }
+
+    /// Sends it in the background.
+    pub fn begin(self) -> Pending {
+        let (sender, outcome) = mpsc::channel();
+        let task = RUNTIME.spawn(async move { drop(sender.send(self.exchange().await)) });
+        Pending { outcome, task }
+    }
+
+    async fn exchange(self) -> Result<Response, Error> {
+        let stream = TokioIo::new(TcpStream::connect(self.address).await?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+        tokio::spawn(connection);
+        let (head, body) = sender.send_request(self.head.body(Full::new(self.body))?).await?.into_parts();
+        let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into();
+        Ok(Response { status: head.status.as_u16(), headers: head.headers, body })
+    }
+}
+
+/// A request under way. Dropping it hangs up.
+#[must_use]
+pub struct Pending {
+    outcome: mpsc::Receiver<Result<Response, Error>>,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl Pending {
+    /// Whether it has ended, well or badly.
+    pub fn is_finished(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// The whole response.
+    #[track_caller]
+    pub fn wait(self) -> Response {
+        self.try_wait().expect("the request is answered in full")
+    }
+
+    /// The whole response, or why it was refused or cut short.
+    #[track_caller]
+    pub fn try_wait(self) -> Result<Response, Error> {
+        self.outcome.recv_timeout(PATIENCE).expect("the request ends")
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// A complete response.
+#[derive(Debug)]
+pub struct Response {
+    /// The status code.
+    pub status: u16,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The body, as text.
+    pub body: String,
+}
+
+impl Response {
+    /// The body, which must have come with status 200.
+    #[track_caller]
+    pub fn expect_ok(self) -> String {
+        assert_eq!(self.status, 200, "{}", self.body);
+        self.body
+    }
+
+    /// The body, as JSON.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("{:?} is not JSON: {error}", self.body))
+    }
+}
