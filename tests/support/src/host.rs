@@ -81,6 +81,13 @@ impl Host {
         self.stderr.wait(&format!("{text:?} in the log"), nth, |line| line.contains(text).then(|| line.to_owned()))
     }
 
+    /// The first line of the log that contains every one of `parts`.
+    #[track_caller]
+    pub fn wait_log_with(&self, parts: &[&str]) -> String {
+        let fits = |line: &str| parts.iter().all(|part| line.contains(part));
+        self.stderr.wait(&format!("{parts:?} in one line of the log"), 1, |line| fits(line).then(|| line.to_owned()))
+    }
+
     /// Where a component, or `admin`, first listened. Waits until it does.
     #[track_caller]
     pub fn address(&self, name: &str) -> SocketAddr {
@@ -97,6 +104,15 @@ impl Host {
     #[track_caller]
     pub fn script(&self, name: &str, script: &str) -> String {
         http::Request::script(self.address(name), script).send().expect_ok()
+    }
+
+    /// The sum of the samples on `/metrics` whose lines begin with `prefix`. There must be one.
+    #[track_caller]
+    pub fn metric(&self, prefix: &str) -> f64 {
+        let page = self.get("admin", "/metrics").expect_ok();
+        let samples = page.lines().filter(|line| line.starts_with(prefix));
+        let values = samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+        values.reduce(|sum, value| sum + value).unwrap_or_else(|| panic!("{prefix} is not in:\n{page}"))
     }
 
     /// Its process id.

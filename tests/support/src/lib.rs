@@ -6,7 +6,9 @@ mod event;
 mod guests;
 mod host;
 pub mod http;
+mod load;
 mod output;
+mod port;
 mod project;
 mod usage;
 
@@ -15,6 +17,8 @@ use std::time::{Duration, Instant};
 pub use event::Event;
 pub use guests::{guest, guests, repository};
 pub use host::Host;
+pub use load::Load;
+pub use port::free_port;
 pub use project::{Outcome, Project};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
