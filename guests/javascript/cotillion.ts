@@ -1,0 +1,172 @@
+// Write a cotillion-host component as a few plain functions.
+//
+// `component` turns them into the exports of `cotillion:lifecycle`. `Components`, `Context` and
+// `Handle` are the generated bindings, unwrapped.
+
+import type { Components, Context, Handle, HookKind } from "cotillion:lifecycle/types@0.1.0";
+
+export type { Components, Context, Handle };
+
+type Awaitable<T> = T | Promise<T>;
+
+/** A check or a hook. It fails by throwing, and may return a detail for the report. */
+export interface Hook<State> {
+  kind: HookKind;
+  timeoutMs?: number;
+  /** For checks: whether a failure changes the verdict. True by default. */
+  critical?: boolean;
+  /** For drain and shutdown hooks: the lowest runs first. */
+  order?: number;
+  /** `reason` says why a drain or shutdown began. */
+  run(state: State, reason?: string): Awaitable<string | undefined> | Awaitable<void>;
+}
+
+/** What a component does. Any of the functions may be `async`. */
+export interface Definition<State> {
+  /** Acquires what the component needs, and returns its state. */
+  start(components: Components, context: Context): Awaitable<State>;
+  /** Releases it. Earlier components are still running. */
+  stop?(state: State): Awaitable<void>;
+  /** Whether the host may cut `start` short. */
+  abortable?: boolean;
+  /** The text that later components read with `Handle.value`. */
+  value?(state: State): string;
+  /** Answers to `Handle.call`, by name. A string is sent as UTF-8. */
+  operations?: Record<string, (state: State, payload: Uint8Array) => Awaitable<Uint8Array | string>>;
+  /** Does one unit of background work. Returns the milliseconds until the next, or "done". */
+  work?(state: State): Awaitable<number | "done">;
+  /** Checks and hooks, by name. */
+  hooks?: Record<string, Hook<State>>;
+  /** Serves the component's `listen` address. */
+  fetch?(state: State, request: Request): Awaitable<Response>;
+}
+
+/** Returns the four exports of the `service` world, which app.js must export under the same names. */
+export function component<State>(definition: Definition<State>) {
+  const operations = new Map(Object.entries(definition.operations ?? {}));
+  const hooks = new Map(Object.entries(definition.hooks ?? {}));
+  let state: State;
+
+  if (definition.fetch) {
+    const serve = definition.fetch.bind(definition);
+    addEventListener("fetch", (event) => {
+      const { request } = event as FetchEvent;
+      (event as FetchEvent).respondWith(respond(() => serve(state, request)));
+    });
+  }
+
+  return {
+    /** What `start` returned, for exports of your own. */
+    state: () => state,
+
+    lifecycle: {
+      start: fallible(async (components: Components, context: Context) => {
+        for (const [name, { kind, timeoutMs, critical, order }] of hooks) {
+          context.register({ kind, name, timeoutMs, critical, order });
+        }
+        state = await definition.start(components, context);
+        return optionalText(definition.value?.(state), "value");
+      }),
+      stop: fallible(async () => void (await definition.stop?.(state))),
+      abortable: () => definition.abortable ?? false,
+    },
+
+    callable: {
+      call: fallible(async (name: string, payload: Uint8Array) => {
+        const operation = operations.get(name);
+        if (!operation) {
+          const known = [...operations.keys()].join(", ") || "none";
+          throw `there is no operation ${name}; this component has: ${known}`;
+        }
+        const answer = await operation(state, payload);
+        if (typeof answer === "string") return bytes(answer);
+        if (answer instanceof Uint8Array) return answer;
+        throw wrongType(name, "a string or a Uint8Array", answer);
+      }),
+    },
+
+    worker: {
+      work: fallible(async () => {
+        const pause = definition.work ? await definition.work(state) : "done";
+        if (pause === "done") return { tag: "done" } as const;
+        if (typeof pause !== "number" || Number.isNaN(pause)) {
+          throw wrongType("work", 'milliseconds or "done"', pause);
+        }
+        if (pause <= 0) return { tag: "now" } as const;
+        return { tag: "after-ms", val: Math.min(Math.ceil(pause), 2 ** 32 - 1) } as const;
+      }),
+    },
+
+    hooks: {
+      run: fallible(async (_kind: HookKind, name: string, reason: string | undefined) => {
+        const hook = hooks.get(name);
+        if (!hook) throw `there is no hook ${name}: add it to \`hooks\``;
+        return optionalText(await hook.run(state, reason), name);
+      }),
+    },
+  };
+}
+
+/**
+ * Makes an exception the error of an export that returns `result<_, string>`.
+ * Left alone, it would trap the instance.
+ */
+export function fallible<Args extends unknown[], Value>(run: (...args: Args) => Awaitable<Value>) {
+  return async (...args: Args): Promise<Value> => {
+    try {
+      return await run(...args);
+    } catch (error) {
+      throw describe(error);
+    }
+  };
+}
+
+/** The handle of an earlier component. Take it once, in `start`: a handle is freed only late. */
+export function require(components: Components, name: string): Handle {
+  const handle = components.get(name);
+  if (handle) return handle;
+  throw new Error(
+    `this component cannot see ${name}: in system.toml, put [components.${name}] before it and add "${name}" to its \`uses\``,
+  );
+}
+
+/** A payload as text. */
+export const text = (payload: Uint8Array): string => new TextDecoder().decode(payload);
+
+/** Text as a payload. */
+export const bytes = (value: string): Uint8Array => new TextEncoder().encode(value);
+
+interface FetchEvent extends Event {
+  request: Request;
+  respondWith(response: Promise<Response>): void;
+}
+
+async function respond(serve: () => Awaitable<Response>): Promise<Response> {
+  try {
+    const response = await serve();
+    if (response instanceof Response) return response;
+    throw wrongType("fetch", "a Response", response);
+  } catch (error) {
+    console.error(describe(error));
+    return new Response(null, { status: 500 });
+  }
+}
+
+/** The exception on the first line, for logs that show no more, and then its stack. */
+function describe(error: unknown): string {
+  if (!(error instanceof Error)) return typeof error === "string" ? error : JSON.stringify(error);
+  // The bindings throw an import's error case as an Error that holds it in `payload`.
+  const summary = "payload" in error ? describe(error.payload) : `${error.name}: ${error.message}`;
+  const cause = error.cause instanceof Error ? `\nCaused by ${describe(error.cause)}` : "";
+  return `${summary}\n${error.stack ?? ""}`.trimEnd() + cause;
+}
+
+function optionalText(value: unknown, source: string): string | undefined {
+  if (value === undefined || typeof value === "string") return value;
+  throw wrongType(source, "a string or nothing", value);
+}
+
+/** A value of the wrong type would trap the instance on its way out. */
+function wrongType(source: string, expected: string, value: unknown): TypeError {
+  return new TypeError(`${source} must return ${expected}, not ${typeof value}`);
+}

@@ -1,0 +1,15 @@
+import { component } from "./cotillion.ts";
+
+interface Site {
+  greeting: string;
+}
+
+export const { lifecycle, callable, worker, hooks } = component<Site>({
+  start(_components, context) {
+    return { greeting: context.config("greeting") ?? "Hello" };
+  },
+
+  fetch(site, request) {
+    return new Response(`${site.greeting} from ${new URL(request.url).pathname}\n`);
+  },
+});
