@@ -76,3 +76,18 @@ async fn manifest(reference: &Reference, registry: &Registry, store: &mut Store)
     }
     Ok(artifact)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn a_reference_must_name_its_registry() {
+        for (text, registry) in [("localhost/app:1", "localhost"), ("registry.example/a/b", "registry.example")] {
+            assert_eq!(parse(text).unwrap().registry(), registry);
+        }
+        for text in ["", "app:1.0", "team/app:1.0"] {
+            assert!(parse(text).unwrap_err().to_string().contains("names no registry"), "{text}");
+        }
+    }
+}
