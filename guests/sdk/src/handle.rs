@@ -29,7 +29,7 @@ impl Components {
 
 /// An earlier component. It stays good when that component restarts or reloads.
 #[derive(Debug)]
-pub struct Handle(types::Handle);
+pub struct Handle(pub(crate) types::Handle);
 
 impl Handle {
     /// The component's name.
@@ -44,14 +44,7 @@ impl Handle {
 
     /// Calls its [`Callable`](crate::Callable) export, on any free instance.
     pub fn call(&self, operation: &str, payload: impl AsRef<[u8]>) -> Result<Vec<u8>, CallError> {
-        self.0.call(operation, payload.as_ref()).map_err(|error| match error {
-            types::CallError::Failed(message) => CallError::Failed(message),
-            types::CallError::Unavailable(message) => CallError::Unavailable(message),
-            types::CallError::Crashed(message) => CallError::Crashed(message),
-            types::CallError::TimedOut => CallError::TimedOut,
-            types::CallError::TooLarge => CallError::TooLarge,
-            types::CallError::NotCallable => CallError::NotCallable,
-        })
+        self.0.call(operation, payload.as_ref()).map_err(CallError::new)
     }
 }
 
@@ -71,6 +64,19 @@ pub enum CallError {
     TooLarge,
     /// It does not export `callable`.
     NotCallable,
+}
+
+impl CallError {
+    pub(crate) fn new(error: types::CallError) -> Self {
+        match error {
+            types::CallError::Failed(message) => CallError::Failed(message),
+            types::CallError::Unavailable(message) => CallError::Unavailable(message),
+            types::CallError::Crashed(message) => CallError::Crashed(message),
+            types::CallError::TimedOut => CallError::TimedOut,
+            types::CallError::TooLarge => CallError::TooLarge,
+            types::CallError::NotCallable => CallError::NotCallable,
+        }
+    }
 }
 
 impl fmt::Display for CallError {

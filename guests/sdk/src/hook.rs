@@ -14,7 +14,7 @@ use crate::{Component, Context, Error, Exported, Result, describe};
 /// When and how the host runs a function given to [`Context::register`].
 #[derive(Clone, Debug)]
 #[must_use = "a hook does nothing until it is registered"]
-pub struct Hook(types::Hook);
+pub struct Hook(pub(crate) types::Hook);
 
 impl Hook {
     /// A hook of any kind. Its name appears in health answers and reports.

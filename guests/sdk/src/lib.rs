@@ -33,6 +33,8 @@ mod handle;
 mod hook;
 pub mod http;
 mod macros;
+#[doc(hidden)]
+pub mod raw;
 mod signal;
 
 pub use anyhow::{self, Error, Result, bail, ensure};

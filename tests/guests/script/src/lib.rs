@@ -89,7 +89,7 @@ impl Command<'_> {
 }
 
 /// The non-empty parts between separators that are outside all parentheses.
-fn split(text: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
+pub fn split(text: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
     let mut depth = 0;
     let parts = text.split(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
