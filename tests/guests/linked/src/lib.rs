@@ -27,7 +27,8 @@ fn commands(command: &mut Command) -> Result<String> {
         "link-or-trap" => return Ok(things::run_or_trap(&command.text()?)),
         "new" => put(command.word()?, Thing::new(&command.text()?)),
         "open" | "reserve" => {
-            put(command.word()?, Thing::open(&command.text()?, command.name == "reserve").map_err(Error::msg)?);
+            let (slot, on_drop, on_open) = (command.word()?, command.optional()?.unwrap_or_default(), command.text()?);
+            put(slot, Thing::open(&on_drop, &on_open, command.name == "reserve").map_err(Error::msg)?);
         }
         "use" => {
             let (slot, script) = (command.word()?, command.text()?);

@@ -41,7 +41,8 @@ impl things::GuestThing for Thing {
         Thing { number: run("count things").unwrap(), on_drop, reservation: None }
     }
 
-    fn open(on_drop: String, reserve: bool) -> Result<things::Thing, String> {
+    fn open(on_drop: String, on_open: String, reserve: bool) -> Result<things::Thing, String> {
+        run(&on_open)?;
         let mut thing = Thing::new(on_drop);
         thing.reservation = reserve.then(|| context().reserve());
         Ok(things::Thing::new(thing))
