@@ -1,0 +1,71 @@
+//! A component that uses only standard interfaces, on each of the two stores.
+
+use cotillion_test_support::{Outcome, assert_contains, project};
+
+use crate::servers::Redis;
+
+const SEEN: [&str; 17] = [
+    "an absent key: (None, false, ())",
+    "an overwritten key: (Some([0, 255, 13, 10]), true)",
+    "the empty key: Some([])",
+    "the bucket opened again: true",
+    "another bucket: []",
+    "a deleted key: false",
+    r#"counts: (Some(5), Some(1152921504606846981), Some(Ok("1152921504606846981")))"#,
+    "overflows: (None, None, Some(1152921504606846981))",
+    "no count: (None, true)",
+    "no count: (None, true)",
+    "no count: (None, true)",
+    "no count: (None, true)",
+    "no count: (None, true)",
+    r#"many: [Some(("key 9", [7])), None]"#,
+    "none: ([], (), ())",
+    "keys listed while deleting them: 2502",
+    "keys left: []",
+];
+
+fn run_on(store: &str) -> Outcome {
+    let project = project!(
+        r#"
+        [components.store]
+        {store}
+
+        [components.app]
+        wasm = "standard_only.wasm"
+        uses = ["store"]
+        config.bucket = "things*"
+        "#
+    );
+    project.output(&["run", "--once"])
+}
+
+#[track_caller]
+fn assert_behaves(outcome: &Outcome) {
+    assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+    let seen: Vec<_> = outcome.stderr.lines().filter_map(|line| Some(line.split_once("saw ")?.1)).collect();
+    assert_eq!(seen, SEEN);
+}
+
+#[test]
+fn a_standard_component_runs_on_the_memory_store() {
+    assert_behaves(&run_on("wasm = 'memory_store.wasm'"));
+}
+
+#[test]
+fn the_same_component_runs_on_redis() {
+    let redis = Redis::new();
+    let (url, address) = (redis.url(), redis.address());
+    assert_behaves(&run_on(&format!(
+        "wasm = 'redis.wasm'\nconfig.url = '{url}'\nallow.connect = ['{address}']\ninstances = 2"
+    )));
+    assert_contains(redis.cli(&["info", "commandstats"]), &["cmdstat_hset"]);
+}
+
+#[test]
+fn the_memory_store_refuses_a_write_when_full_and_a_second_instance() {
+    for (keys, fix) in [("config.max-size = '16KiB'", "config.max-size"), ("instances = 2", "remove `instances`")] {
+        let outcome = run_on(&format!("wasm = 'memory_store.wasm'\n{keys}"));
+        assert_eq!(outcome.code, 1);
+        assert_contains(outcome.stderr, &[fix]);
+    }
+}
