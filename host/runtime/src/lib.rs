@@ -1,1 +1,3 @@
 //! Runs sandboxed WebAssembly components.
+
+pub mod manifest;

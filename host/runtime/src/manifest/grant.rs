@@ -1,0 +1,263 @@
+//! Patterns for `allow.connect`, `allow.bind` and `allow.http`.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::str::FromStr;
+
+use ipnet::IpNet;
+
+/// Why some text is not a pattern. It never repeats the text, which may be a URL with a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct PatternError(&'static str);
+
+/// The host part of a grant. Names are in lower case, with no final dot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HostPattern {
+    /// `*`: every name and every address.
+    Any,
+    /// One name.
+    Name(String),
+    /// `*.example.com`, held as `example.com`: names at any depth below it, but not itself.
+    Below(String),
+    /// An address or a block of them.
+    Network(IpNet),
+}
+
+impl HostPattern {
+    /// Whether this covers a DNS name, in any case and with or without its final dot.
+    pub fn matches_name(&self, name: &str) -> bool {
+        let Some(name) = normal_name(name) else { return false };
+        match self {
+            Self::Any => true,
+            Self::Name(granted) => name == *granted,
+            Self::Below(parent) => name.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.')),
+            Self::Network(_) => false,
+        }
+    }
+
+    /// Whether this covers an address in itself. An IPv4-mapped address counts as the IPv4 one.
+    pub fn matches_ip(&self, ip: IpAddr) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Network(network) => network.contains(&ip.to_canonical()),
+            Self::Name(_) | Self::Below(_) => false,
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, PatternError> {
+        if text == "*" {
+            return Ok(Self::Any);
+        }
+        if let Some(parent) = text.strip_prefix("*.") {
+            return normal_name(parent).map(Self::Below).ok_or(PatternError("`*.` must be followed by a host name"));
+        }
+        let (address, prefix) = text.split_once('/').map_or((text, None), |(address, prefix)| (address, Some(prefix)));
+        match (ip_literal(address), prefix) {
+            (Some(ip), None) => Ok(Self::Network(ip.to_canonical().into())),
+            (Some(ip), Some(prefix)) => (prefix.parse().ok())
+                .and_then(|length| IpNet::new(ip, length).ok())
+                .map(|network| Self::Network(network.trunc()))
+                .ok_or(PatternError("the length after `/` does not fit the address")),
+            (None, _) if text.contains(':') => {
+                Err(PatternError("an IPv6 address goes in brackets, as in `[::1]:5432` or `[fd00::]/8:*`"))
+            }
+            (None, _) => normal_name(text)
+                .map(Self::Name)
+                .ok_or(PatternError("the host is not an ASCII name, `*.name`, an address or a block of addresses")),
+        }
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("*"),
+            Self::Name(name) => f.write_str(name),
+            Self::Below(parent) => write!(f, "*.{parent}"),
+            Self::Network(network) => {
+                match network.addr() {
+                    IpAddr::V4(ip) => write!(f, "{ip}")?,
+                    IpAddr::V6(ip) => write!(f, "[{ip}]")?,
+                }
+                if network.prefix_len() < network.max_prefix_len() {
+                    write!(f, "/{}", network.prefix_len())?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// An entry of `allow.connect` or `allow.bind`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetGrant {
+    /// Which hosts.
+    pub host: HostPattern,
+    /// Which port; `None` is `*`.
+    pub port: Option<u16>,
+}
+
+impl NetGrant {
+    /// Whether this lets a name be looked up. What it resolves to is then granted on the same port.
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.host.matches_name(name)
+    }
+
+    /// Whether this covers a port.
+    pub fn matches_port(&self, port: u16) -> bool {
+        self.port.is_none_or(|granted| granted == port)
+    }
+
+    /// Whether this covers an address with no look-up: never, for a grant by name.
+    pub fn matches_addr(&self, addr: SocketAddr) -> bool {
+        self.matches_port(addr.port()) && self.host.matches_ip(addr.ip())
+    }
+}
+
+impl FromStr for NetGrant {
+    type Err = PatternError;
+
+    fn from_str(text: &str) -> Result<Self, PatternError> {
+        if text.contains("://") {
+            return Err(PatternError("this takes a host and a port, not a URL"));
+        }
+        let (host, port) = split_port(text.trim());
+        let host = HostPattern::parse(host)?;
+        let port = port.ok_or(PatternError("the port is missing: add one, or `:*` for any"))?;
+        Ok(Self { host, port: parse_port(port)? })
+    }
+}
+
+impl fmt::Display for NetGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            Some(port) => write!(f, "{}:{port}", self.host),
+            None => write!(f, "{}:*", self.host),
+        }
+    }
+}
+
+/// The scheme of an origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scheme {
+    /// `http`.
+    Http,
+    /// `https`.
+    Https,
+}
+
+impl Scheme {
+    /// The port that an origin has if it names none.
+    pub fn default_port(self) -> u16 {
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
+    }
+}
+
+impl fmt::Display for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        })
+    }
+}
+
+/// An entry of `allow.http`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OriginGrant {
+    /// Which scheme.
+    pub scheme: Scheme,
+    /// Which hosts and port, with the scheme's default filled in.
+    pub authority: NetGrant,
+}
+
+impl OriginGrant {
+    /// Whether this covers a request. `host` is as `http::Uri::host` gives it: IPv6 in brackets.
+    pub fn matches(&self, scheme: Scheme, host: &str, port: Option<u16>) -> bool {
+        scheme == self.scheme
+            && self.authority.matches_port(port.unwrap_or(scheme.default_port()))
+            && match ip_literal(host) {
+                Some(ip) => self.authority.host.matches_ip(ip),
+                None => self.authority.host.matches_name(host),
+            }
+    }
+}
+
+impl FromStr for OriginGrant {
+    type Err = PatternError;
+
+    fn from_str(text: &str) -> Result<Self, PatternError> {
+        let (scheme, rest) = match text.trim().split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (Scheme::Http, rest),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (Scheme::Https, rest),
+            _ => return Err(PatternError("an origin begins with `https://` or `http://`")),
+        };
+        let rest = rest.strip_suffix('/').unwrap_or(rest);
+        let is_block = rest.split_once('/').is_some_and(|(address, _)| ip_literal(address).is_some());
+        if rest.contains(['@', '?', '#']) || (rest.contains('/') && !is_block) {
+            return Err(PatternError("an origin has no path, query or user: a grant covers the whole of it"));
+        }
+        let (host, port) = split_port(rest);
+        // With no port after it, `10.0.0.1/8` may as well be an address and a path.
+        if is_block && port.is_none() {
+            return Err(PatternError("an origin has no path, and a block of addresses needs a port or `:*`"));
+        }
+        let port = port.map_or(Ok(Some(scheme.default_port())), parse_port)?;
+        Ok(Self { scheme, authority: NetGrant { host: HostPattern::parse(host)?, port } })
+    }
+}
+
+impl fmt::Display for OriginGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let NetGrant { host, port } = &self.authority;
+        if *port == Some(self.scheme.default_port()) && !matches!(host, HostPattern::Network(_)) {
+            write!(f, "{}://{host}", self.scheme)
+        } else {
+            write!(f, "{}://{}", self.scheme, self.authority)
+        }
+    }
+}
+
+fn split_port(text: &str) -> (&str, Option<&str>) {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !port.contains(']') => (host, Some(port)),
+        _ => (text, None),
+    }
+}
+
+fn parse_port(text: &str) -> Result<Option<u16>, PatternError> {
+    match text {
+        "*" => Ok(None),
+        _ => text.parse().map(Some).map_err(|_| PatternError("the port is not a number up to 65535, or `*`")),
+    }
+}
+
+fn ip_literal(text: &str) -> Option<IpAddr> {
+    match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(inner) => inner.parse::<Ipv6Addr>().ok().map(IpAddr::from),
+        None => text.parse::<Ipv4Addr>().ok().map(IpAddr::from),
+    }
+}
+
+/// A DNS name in lower case with no final dot. A numeric last label is refused, since resolvers read
+/// `127.1` and `0x7f000001` as addresses.
+fn normal_name(text: &str) -> Option<String> {
+    let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+    };
+    let last = name.rsplit('.').next()?;
+    let is_number = match last.strip_prefix("0x") {
+        Some(digits) => digits.bytes().all(|b| b.is_ascii_hexdigit()),
+        None => last.bytes().all(|b| b.is_ascii_digit()),
+    };
+    (name.len() <= 253 && name.split('.').all(is_label) && !is_number).then_some(name)
+}
