@@ -11,9 +11,9 @@ mod bindings {
     cotillion_sdk::generate!(
         world: "wasi:tls/imports",
         with: {
-            "wasi:io/error@0.2.0": cotillion_sdk::wasip2::io::error,
-            "wasi:io/poll@0.2.0": cotillion_sdk::wasip2::io::poll,
-            "wasi:io/streams@0.2.0": cotillion_sdk::wasip2::io::streams,
+            "wasi:io/error@0.2.1": cotillion_sdk::wasip2::io::error,
+            "wasi:io/poll@0.2.1": cotillion_sdk::wasip2::io::poll,
+            "wasi:io/streams@0.2.1": cotillion_sdk::wasip2::io::streams,
         },
     );
 }
