@@ -12,6 +12,11 @@ use script::Shell;
 
 pub use commands::{context, run as commands};
 
+/// Has the guide's examples compiled with the doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/components.md")]
+struct Guide;
+
 /// Names the commands of one guest.
 pub trait Dialect: 'static {
     const SHELL: Shell;
