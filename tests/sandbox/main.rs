@@ -1,1 +1,5 @@
 //! Tests of the real binary.
+
+mod gallery;
+mod misbehaviour;
+mod soak;
