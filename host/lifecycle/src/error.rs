@@ -1,0 +1,127 @@
+//! The one error of starts, stops, hooks and failures.
+
+use std::sync::Arc;
+use std::{fmt, io, iter};
+
+use serde::Serialize;
+
+/// Any error. Native components return it, so that `?` works on whatever they call.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Where an [`Error`] came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The component returned or reported it. The message is the component's own text.
+    Component,
+    /// The component trapped or panicked.
+    Trap,
+    /// A limit ran out.
+    Timeout,
+    /// A stop cut the operation short.
+    Abort,
+    /// The host could not do what was asked.
+    Host,
+    /// Several components failed: see [`Error::errors`].
+    Aggregate,
+}
+
+/// Why something failed. It serializes as the `error` of an event.
+#[derive(Clone, Debug, Serialize)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Error>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backtrace: Option<Arc<str>>,
+    #[serde(skip)]
+    original: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error with exactly this message.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into().into(), errors: Vec::new(), backtrace: None, original: None }
+    }
+
+    /// A component's own error, with its sources in the message. An `Error` is passed on as it is.
+    pub fn component(error: impl Into<BoxError>) -> Self {
+        let original = match error.into().downcast::<Self>() {
+            Ok(error) => return *error,
+            Err(other) => other,
+        };
+        let sources = iter::successors(original.source(), |error| error.source());
+        let message = sources.fold(original.to_string(), |so_far, source| format!("{so_far}: {source}"));
+        Self { original: Some(original.into()), ..Self::new(ErrorKind::Component, message) }
+    }
+
+    pub(crate) fn aggregate(message: String, errors: Vec<Self>) -> Self {
+        Self { errors, ..Self::new(ErrorKind::Aggregate, message) }
+    }
+
+    /// Adds the backtrace of a trap.
+    #[must_use]
+    pub fn with_backtrace(mut self, backtrace: String) -> Self {
+        self.backtrace = Some(backtrace.into());
+        self
+    }
+
+    /// Where it came from.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The parts of an aggregate, in declared order. Empty for every other kind.
+    pub fn errors(&self) -> &[Self] {
+        &self.errors
+    }
+
+    /// Where a trap happened.
+    pub fn backtrace(&self) -> Option<&str> {
+        self.backtrace.as_deref()
+    }
+
+    /// The error that a native component returned, if it was an `E`.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.original.as_ref()?.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<BoxError> for Error {
+    fn from(error: BoxError) -> Self {
+        Self::component(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::component(error)
+    }
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::new(ErrorKind::Component, message)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(message: &str) -> Self {
+        Self::new(ErrorKind::Component, message)
+    }
+}
