@@ -1,0 +1,58 @@
+//! The least that a call, and a message, can cost.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use cotillion_test_support::guest;
+use tokio::runtime::{Builder, Runtime};
+use wasmtime::component::{Component, Linker, TypedFunc};
+use wasmtime::{Config, Engine, Store};
+
+/// The callee's `add`, called straight from Rust in an engine that is set up as the host's is.
+pub struct Call {
+    runtime: Runtime,
+    store: Store<()>,
+    add: TypedFunc<(u32, u32), (u32,)>,
+}
+
+impl Call {
+    pub fn new() -> wasmtime::Result<Self> {
+        let engine = Engine::new(
+            Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true),
+        )?;
+        let component = Component::from_file(&engine, guest("bench-callee"))?;
+        let mut linker = Linker::new(&engine);
+        linker.define_unknown_imports_as_traps(&component)?;
+        let mut store = Store::new(&engine, ());
+        store.set_epoch_deadline(1);
+
+        let runtime = Builder::new_current_thread().build()?;
+        let instance = runtime.block_on(linker.instantiate_async(&mut store, &component))?;
+        let interface = component.get_export_index(None, "bench:calls/target");
+        let add = component.get_export_index(interface.as_ref(), "add").expect("the callee exports `add`");
+        Ok(Call { add: instance.get_typed_func(&mut store, add)?, runtime, store })
+    }
+
+    /// The seconds that each of so many calls takes.
+    pub fn time(&mut self, calls: u32) -> f64 {
+        let began = Instant::now();
+        self.runtime.block_on(async {
+            for call in 0..calls {
+                assert_eq!(self.add.call_async(&mut self.store, (call, 1)).await.unwrap(), (call + 1,));
+            }
+        });
+        began.elapsed().as_secs_f64() / f64::from(calls)
+    }
+}
+
+/// The seconds that it takes to copy so many bytes to a second buffer, and from there to a third.
+pub fn copy(size: usize, times: u32) -> f64 {
+    // Filled, so that their pages exist before the clock starts.
+    let [sent, mut received, mut returned] = [1_u8, 2, 3].map(|byte| vec![byte; size]);
+    let began = Instant::now();
+    for _ in 0..times {
+        black_box(&mut received).copy_from_slice(black_box(&sent));
+        black_box(&mut returned).copy_from_slice(black_box(&received));
+    }
+    began.elapsed().as_secs_f64() / f64::from(times)
+}

@@ -1,0 +1,51 @@
+//! The benchmarks. Each checks its contenders' answers, and panics on a wrong one.
+
+mod calls;
+mod http;
+mod kill;
+mod process;
+mod web_app;
+
+use crate::measure::Measure;
+use crate::rig::Rig;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Row {
+    /// A hello handler, from a warm pool and from a fresh instance for each request
+    Http,
+    /// The smallest calls between components
+    Calls,
+    /// Large messages between components
+    Messages,
+    /// Killing a guest that spins
+    Kill,
+    /// Process start to ready
+    Start,
+    /// SIGTERM to exit
+    Stop,
+    /// Thousands of components
+    Scale,
+    /// CPU time with nothing to do
+    Idle,
+    /// Latency beside components that spin
+    Neighbours,
+    /// examples/web-app on PostgreSQL and Redis
+    WebApp,
+}
+
+impl Row {
+    pub fn run(self, rig: &Rig) -> Vec<Measure> {
+        match self {
+            Self::Http => http::hello(rig),
+            Self::Calls => calls::smallest(rig),
+            Self::Messages => calls::messages(rig),
+            Self::Kill => kill::spinner(rig),
+            Self::Start => process::start(rig),
+            Self::Stop => process::stop(rig),
+            Self::Scale => process::scale(rig),
+            Self::Idle => process::idle(rig),
+            Self::Neighbours => http::neighbours(rig),
+            Self::WebApp => web_app::routes(rig),
+        }
+    }
+}
