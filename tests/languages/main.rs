@@ -1,1 +1,11 @@
-//! Tests of the real binary.
+//! `cotillion-host new`, the projects that it writes, the helpers, the guides and examples/polyglot.
+
+mod guides;
+mod helpers;
+mod new;
+mod polyglot;
+mod scaffold;
+#[allow(dead_code, reason = "only Redis is used here")]
+#[path = "../web_app/servers.rs"]
+mod servers;
+mod templates;

@@ -75,6 +75,7 @@ impl Registry {
 
     async fn sign_in(&self) -> Result<(Client, Credentials), PullError> {
         // The client panics with no provider. This fails only if the embedder has chosen one.
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that is built in")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let registry = self.repository.registry();
         let credentials = credentials::look_up(registry).await;

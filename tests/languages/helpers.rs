@@ -1,0 +1,134 @@
+//! The Python and JavaScript helpers behave alike. Each probe is built once and taken through it all.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use cotillion_test_support::http::Request;
+use cotillion_test_support::{Host, assert_contains, eventually, repository};
+
+use crate::scaffold::{Scaffold, call, succeed};
+
+const MANIFEST: &str = r#"
+    admin.listen = "127.0.0.1:0"
+
+    [components.app]
+    wasm = "app.wasm"
+    listen = "127.0.0.1:0"
+    config.needs = "${NEEDS:-}"
+"#;
+
+fn probe(language: &'static str, source: &str) -> Scaffold {
+    let scaffold = Scaffold::new(language, "http");
+    let probe = fs::read(repository().join("tests/languages/probes").join(source)).unwrap();
+    scaffold.project.write(format!("app/{source}"), probe).write("app/system.toml", MANIFEST);
+    scaffold.add_relay();
+    scaffold
+}
+
+#[test]
+fn python() {
+    let mut scaffold = probe("python", "app.py");
+    a_python_build_names_the_usual_mistakes(&scaffold);
+    scaffold.build();
+    scaffold.project = scaffold.project.clone().env("XDG_CACHE_HOME", scaffold.project.path("cache"));
+    behaves(&scaffold, "ValueError: no luck", "allow.connect");
+    a_second_run_compiles_nothing(&scaffold);
+}
+
+#[test]
+fn javascript() {
+    let scaffold = probe("javascript", "app.js");
+    scaffold.build();
+    behaves(&scaffold, "RangeError: no luck", "allow.http");
+}
+
+fn behaves(scaffold: &Scaffold, exception: &str, grant: &str) {
+    let mut host = scaffold.start();
+    host.wait_log("the value of app is probed");
+    host.wait_log("tick 2");
+    assert_eq!(call(&host, "count", "").unwrap(), "1");
+    assert_eq!(call(&host, "year", "2031-05-06").unwrap(), "2031");
+
+    let error = call(&host, "fail", "").unwrap_err();
+    assert_eq!(error.lines().next(), Some(exception));
+    assert_contains(error, &["misbehave"]);
+    assert_contains(call(&host, "wrong", "").unwrap_err(), &["TypeError: wrong must return"]);
+    a_missing_grant_is_named(&host, grant);
+    serves_http(&host, exception);
+    checks_pass_and_fail(&host, exception);
+
+    assert_eq!(call(&host, "count", "").unwrap(), "2", "the instance lives on, with its state");
+    assert_eq!(host.stop(), 0);
+    assert_contains(host.log(), &["leaving after 2 ticks, because of SIGTERM"]);
+
+    let failed = scaffold.project.clone().env("NEEDS", "store").output(&["run", "app/system.toml"]);
+    assert_eq!(failed.code, 1);
+    assert_contains(failed.stderr, &["cannot see store", "`uses`"]);
+}
+
+fn a_missing_grant_is_named(host: &Host, grant: &str) {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port().to_string();
+    call(host, "reach", &port).unwrap_err();
+    assert_contains(host.wait_log(&format!("127.0.0.1:{port}")), &[grant]);
+}
+
+fn serves_http(host: &Host, exception: &str) {
+    assert_eq!(host.get("app", "/fail").status, 500);
+    host.wait_log(exception);
+
+    let body = "é".repeat(100_000);
+    let echo = Request::new("PUT", host.address("app"), "/?a=1").header("x-name", "Ada").body(body.clone()).send();
+    assert_eq!(echo.status, 201);
+    assert_eq!(echo.headers["x-seen"], "PUT a=1 Ada");
+    assert!(echo.body == body, "{} bytes came back", echo.body.len());
+}
+
+fn checks_pass_and_fail(host: &Host, exception: &str) {
+    assert_eq!(host.get("admin", "/health/ready").json()["checks"][0]["detail"], "all well");
+    call(host, "spoil", "").unwrap();
+    let unready =
+        eventually("the check to fail", || Some(host.get("admin", "/health/ready")).filter(|r| r.status == 503));
+    assert_contains(unready.body, &[exception]);
+}
+
+fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
+    let no_handler = "package local:app; world app { include cotillion:lifecycle/service@0.1.0; }";
+    for (file, mistake, fix) in [
+        ("app/app.py", "", "add `component = cotillion.Component(start)`"),
+        ("app/wit/world.wit", no_handler, "add `export wasi:http/incoming-handler@0.2.6;` to wit/world.wit"),
+    ] {
+        let right = scaffold.project.read(file);
+        scaffold.project.write(file, mistake);
+        let (built, output) = scaffold.try_build();
+        assert!(!built);
+        assert_contains(output, &[fix]);
+        scaffold.project.write(file, right);
+    }
+}
+
+/// Compiling would write the entry again.
+fn a_second_run_compiles_nothing(scaffold: &Scaffold) {
+    let cache = scaffold.project.path("cache");
+    let before = large_files(&cache);
+    assert_eq!(before.len(), 1, "the interpreter is in the cache");
+    succeed(&mut scaffold.project.command(&["run", "--once", "app/system.toml"]));
+    assert_eq!(large_files(&cache), before);
+}
+
+/// The inode and modification time of each file over 4 MB.
+fn large_files(folder: &Path) -> BTreeMap<PathBuf, (u64, i64, i64)> {
+    let mut files = BTreeMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let file = entry.metadata().unwrap();
+        if file.is_dir() {
+            files.extend(large_files(&entry.path()));
+        } else if file.len() > 4_000_000 {
+            files.insert(entry.path(), (file.ino(), file.mtime(), file.mtime_nsec()));
+        }
+    }
+    files
+}

@@ -1,0 +1,50 @@
+// Uses every part of the JavaScript helper. probes/app.py does the same things.
+
+import { component, require, text } from "./cotillion.ts";
+
+function misbehave() {
+  throw new RangeError("no luck");
+}
+
+export const { lifecycle, callable, worker, hooks } = component({
+  async start(components, context) {
+    const needed = context.config("needs");
+    if (needed) require(components, needed);
+    await new Promise((resolve) => setTimeout(resolve, 1));
+    return { calls: 0, ticks: 0, spoiled: false };
+  },
+
+  value: () => "probed",
+
+  operations: {
+    count: (probe) => `${++probe.calls}`,
+    fail: () => misbehave(),
+    wrong: () => 7,
+    year: (_, payload) => `${new Date(text(payload)).getUTCFullYear()}`,
+    reach: async (_, port) => (await fetch(`http://127.0.0.1:${text(port)}/`)).text(),
+    spoil(probe) {
+      probe.spoiled = true;
+      return new Uint8Array();
+    },
+  },
+
+  work(probe) {
+    console.log(`tick ${++probe.ticks}`);
+    return probe.ticks < 2 ? 1 : "done";
+  },
+
+  hooks: {
+    fresh: { kind: "readiness", timeoutMs: 60_000, run: (probe) => (probe.spoiled ? misbehave() : "all well") },
+    farewell: {
+      kind: "shutdown",
+      run: (probe, reason) => console.log(`leaving after ${probe.ticks} ticks, because of ${reason}`),
+    },
+  },
+
+  async fetch(_, request) {
+    const { pathname, search } = new URL(request.url);
+    if (pathname === "/fail") misbehave();
+    const seen = `${request.method} ${search.slice(1)} ${request.headers.get("x-name")}`;
+    return new Response(await request.arrayBuffer(), { status: 201, headers: { "x-seen": seen } });
+  },
+});

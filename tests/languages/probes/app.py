@@ -1,0 +1,95 @@
+"""Uses every part of the Python helper. probes/app.js does the same things."""
+
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from cotillion import Component, Components, Context, require
+
+
+@dataclass
+class Probe:
+    calls: int = 0
+    ticks: int = 0
+    spoiled: bool = False
+
+
+def start(components: Components, context: Context) -> Probe:
+    if needed := context.config("needs"):
+        require(components, needed)
+    return Probe()
+
+
+component = Component(start)
+
+
+def misbehave() -> bytes:
+    raise ValueError("no luck")
+
+
+@component.value
+def value(probe: Probe) -> str:
+    return "probed"
+
+
+@component.operation
+def count(probe: Probe, payload: bytes) -> bytes:
+    probe.calls += 1
+    return str(probe.calls).encode()
+
+
+@component.operation
+def fail(probe: Probe, payload: bytes) -> bytes:
+    return misbehave()
+
+
+@component.operation
+def wrong(probe: Probe, payload: bytes) -> bytes:
+    return 7  # type: ignore[return-value]
+
+
+@component.operation
+def year(probe: Probe, payload: bytes) -> bytes:
+    return str(datetime.strptime(payload.decode(), "%Y-%m-%d").year).encode()
+
+
+@component.operation
+def reach(probe: Probe, payload: bytes) -> bytes:
+    with socket.create_connection(("127.0.0.1", int(payload))):
+        return b"reached"
+
+
+@component.operation
+def spoil(probe: Probe, payload: bytes) -> bytes:
+    probe.spoiled = True
+    return b""
+
+
+@component.work
+def tick(probe: Probe) -> timedelta | None:
+    probe.ticks += 1
+    print(f"tick {probe.ticks}")
+    return timedelta(milliseconds=1) if probe.ticks < 2 else None
+
+
+@component.hook("readiness", timeout=timedelta(seconds=60))
+def fresh(probe: Probe) -> str:
+    if probe.spoiled:
+        misbehave()
+    return "all well"
+
+
+@component.hook("shutdown")
+def farewell(probe: Probe) -> None:
+    print(f"leaving after {probe.ticks} ticks, because of {component.drain_reason}")
+
+
+@component.http
+def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterator[bytes]:
+    if environ["PATH_INFO"] == "/fail":
+        misbehave()
+    seen = f"{environ['REQUEST_METHOD']} {environ['QUERY_STRING']} {environ['HTTP_X_NAME']}"
+    start_response("201 Created", [("X-Seen", seen)])
+    yield environ["wsgi.input"].read()
