@@ -1,5 +1,6 @@
 """The definition of a component, as its author gives it."""
 
+import inspect
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Generic, Literal, TypeVar
@@ -8,6 +9,7 @@ from wsgiref.types import WSGIApplication
 from wit_world.imports.cotillion_types import Components, Context, Handle, Hook, HookKind
 
 S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., object])
 
 Operation = Callable[[S, bytes], bytes]
 Work = Callable[[S], timedelta | None]
@@ -28,7 +30,7 @@ class Component(Generic[S]):
     """Why the drain or shutdown began, once a hook of either kind runs."""
 
     def __init__(self, start: Callable[[Components, Context], S], *, abortable: bool = False):
-        self._start = start
+        self._start = plain(start)
         self._abortable = abortable
         self._stop: Callable[[S], None] = lambda _: None
         self._value: Callable[[S], str | None] = lambda _: None
@@ -39,27 +41,27 @@ class Component(Generic[S]):
 
     def stop(self, function: Callable[[S], None]) -> Callable[[S], None]:
         """Releases what `start` acquired. Earlier components are still running."""
-        self._stop = function
+        self._stop = plain(function)
         return function
 
     def value(self, function: Callable[[S], str]) -> Callable[[S], str]:
         """Gives the text that later components read with `Handle.value`."""
-        self._value = function
+        self._value = plain(function)
         return function
 
     def operation(self, function: Operation[S]) -> Operation[S]:
         """Answers `Handle.call` for the operation that has the function's name."""
-        self._operations[function.__name__] = function
+        self._operations[function.__name__] = plain(function)
         return function
 
     def work(self, function: Work[S]) -> Work[S]:
         """Does one unit of background work. Returns the pause before the next, or None to end."""
-        self._work = function
+        self._work = plain(function)
         return function
 
     def http(self, application: WSGIApplication) -> WSGIApplication:
         """Serves a WSGI application, such as a Flask one, on the component's `listen` address."""
-        self._http = application
+        self._http = plain(application)
         return application
 
     def hook(
@@ -77,7 +79,7 @@ class Component(Generic[S]):
         def add(function: HookFunction[S]) -> HookFunction[S]:
             name = function.__name__
             hook = Hook(wit_kind, name, function.__doc__, timeout_ms, critical, order)
-            self._hooks[wit_kind, name] = hook, function
+            self._hooks[wit_kind, name] = hook, plain(function)
             return function
 
         return add
@@ -92,6 +94,13 @@ def require(components: Components, name: str) -> Handle:
             f'before it and add "{name}" to its `uses`'
         )
     return handle
+
+
+def plain(function: F) -> F:
+    """Nothing would await a coroutine, so its code would silently never run."""
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{function.__name__} cannot be async: remove the word `async`")
+    return function
 
 
 def milliseconds(duration: timedelta) -> int:

@@ -139,7 +139,7 @@ class Response:
         http.OutgoingBody.finish(body, None)
 
     def fail(self) -> None:
-        """Answers 500 or, once the head is out, leaves the body unfinished for the client to see."""
+        """Answers 500 or, once the head is out, leaves the body visibly unfinished."""
         if self._sent:
             body, stream = self._sent
             stream.__exit__(None, None, None)

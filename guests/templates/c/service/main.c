@@ -24,17 +24,16 @@ static bool fail(app_string_t *error, const char *message) {
     return false;
 }
 
-bool exports_cotillion_lifecycle_lifecycle_start(
-    cotillion_lifecycle_types_own_components_t components,
-    cotillion_lifecycle_types_own_context_t context, app_option_string_t *value,
-    app_string_t *error) {
+bool exports_cotillion_lifecycle_lifecycle_start(cotillion_lifecycle_types_own_components_t components,
+                                                 cotillion_lifecycle_types_own_context_t context,
+                                                 app_option_string_t *value, app_string_t *error) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     cotillion_lifecycle_types_components_drop_own(components);
 
     app_string_t key, from;
     app_string_set(&key, "from");
-    if (cotillion_lifecycle_types_method_context_config(
-            cotillion_lifecycle_types_borrow_context(context), &key, &from)) {
+    if (cotillion_lifecycle_types_method_context_config(cotillion_lifecycle_types_borrow_context(context), &key,
+                                                        &from)) {
         bool valid = parse(from.ptr, from.len, &total);
         app_string_free(&from);
         if (!valid) return fail(error, "config.from is not an integer");
@@ -44,8 +43,8 @@ bool exports_cotillion_lifecycle_lifecycle_start(
     return true;
 }
 
-bool exports_cotillion_lifecycle_callable_call(app_string_t *operation, app_list_u8_t *payload,
-                                               app_list_u8_t *answer, app_string_t *error) {
+bool exports_cotillion_lifecycle_callable_call(app_string_t *operation, app_list_u8_t *payload, app_list_u8_t *answer,
+                                               app_string_t *error) {
     int64_t amount, sum;
     bool is_add = operation->len == 3 && memcmp(operation->ptr, "add", 3) == 0;
     bool valid = parse(payload->ptr, payload->len, &amount);

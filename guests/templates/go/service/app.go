@@ -32,7 +32,11 @@ func Call(operation string, payload []byte) wit.Result[[]byte, string] {
 	if err != nil {
 		return wit.Err[[]byte]("the payload is not an integer")
 	}
-	total += amount
+	sum := total + amount
+	if (sum < total) != (amount < 0) {
+		return wit.Err[[]byte]("the total would overflow")
+	}
+	total = sum
 	return wit.Ok[[]byte, string](strconv.AppendInt(nil, total, 10))
 }
 

@@ -32,7 +32,8 @@ zig() {
     if [[ ! -d $home ]]; then
         need python3 "Install Python, whose pip fetches the C compiler, or set WASI_SDK_PATH."
         echo "Installing Zig's C compiler in $home." >&2
-        python3 -m pip install --quiet --disable-pip-version-check --no-compile --target "$home" ziglang==$zig_version
+        PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-compile \
+            --target "$home" ziglang==$zig_version
     fi
     "$home/ziglang/zig" "$@"
 }
