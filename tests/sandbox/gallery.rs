@@ -208,3 +208,4 @@ macro_rules! gallery {
 }
 
 gallery!(blocking, "scripted.wasm");
+gallery!(concurrent, "async_scripted.wasm");

@@ -54,3 +54,7 @@ pub use context::Context;
 pub use handle::{Components, Handle};
 pub use signal::Signal;
 pub use task::{Task, sleep, spawn, timeout};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/async.md")]
+struct Guide;
