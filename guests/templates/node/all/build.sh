@@ -26,4 +26,4 @@ if [[ -f app.ts ]]; then
     source=app.ts
     tsc
 fi
-jco componentize $source --bundle --wit build/wit --world-name app --out app.wasm
+jco componentize $source --bundle --bundle-config rolldown.config.js --wit build/wit --world-name app --out app.wasm
