@@ -1,0 +1,146 @@
+//! One way into a store for both kinds of instance, so that each kind of call is written once.
+
+use std::mem::{swap, take};
+
+use futures::future::BoxFuture;
+use wasmtime::component::{self, Accessor, ComponentNamedList, Lift, Lower, ResourceAny};
+use wasmtime::{AsContextMut, Result, StoreContextMut, bail};
+
+use super::{Errand, State};
+use crate::program::{Export, Linkable};
+use crate::value::{Arguments, Local, Message, with_flat_count};
+
+/// What is done in an instance. An error kills it.
+pub(crate) trait Job<T>: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static {}
+
+impl<T, F> Job<T> for F where F: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static {}
+
+pub(crate) struct Door<'a> {
+    access: Access<'a>,
+    exports: component::Instance,
+    /// It is in the store's [`State`] while the guest runs.
+    pub errand: Errand,
+}
+
+enum Access<'a> {
+    Whole(StoreContextMut<'a, State>),
+    /// The store is running other calls too.
+    Shared(&'a Accessor<State>),
+}
+
+impl<'a> Door<'a> {
+    pub(super) fn whole(store: StoreContextMut<'a, State>, exports: component::Instance, errand: Errand) -> Self {
+        Self { access: Access::Whole(store), exports, errand }
+    }
+
+    pub(super) fn shared(accessor: &'a Accessor<State>, exports: component::Instance, errand: Errand) -> Self {
+        Self { access: Access::Shared(accessor), exports, errand }
+    }
+
+    /// Gives a closure the bounds of a job, which Rust does not infer through the trait.
+    pub fn job<T, F>(job: F) -> F
+    where
+        F: for<'x, 'y> FnOnce(&'x mut Door<'y>) -> BoxFuture<'x, Result<T>> + Send + 'static,
+    {
+        job
+    }
+
+    pub(super) async fn run<T>(mut self, job: impl Job<T>) -> Result<T> {
+        let output = job(&mut self).await?;
+        self.with(|mut store, errand| store.data_mut().settle(errand));
+        Ok(output)
+    }
+
+    pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, State>, &mut Errand) -> T) -> T {
+        match &mut self.access {
+            Access::Whole(store) => act(store.as_context_mut(), &mut self.errand),
+            Access::Shared(accessor) => accessor.with(|mut access| act(access.as_context_mut(), &mut self.errand)),
+        }
+    }
+
+    pub async fn call<P, R>(&mut self, export: Export<P, R>, params: P) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        match self.access {
+            Access::Whole(_) => self.call_alone(export, params).await,
+            Access::Shared(accessor) => Box::pin(self.call_among_others(accessor, export, params)).await,
+        }
+    }
+
+    /// Calls a function whose types only the plan knows.
+    pub async fn call_linked(&mut self, function: &Linkable, arguments: Message<Local>) -> Result<Message<Local>> {
+        let arguments = Arguments(arguments);
+        match (&self.access, function.results) {
+            (Access::Whole(_), 0) => Ok(self.call_alone(function.export::<0>(), arguments).await?.0),
+            (Access::Whole(_), 1) => Ok(self.call_alone(function.export::<1>(), arguments).await?.0),
+            (Access::Whole(_), _) => Ok(self.call_alone(function.export::<17>(), arguments).await?.0),
+            (&Access::Shared(accessor), results) => {
+                let call: BoxFuture<'_, _> = with_flat_count!(results, FLAT => Box::pin(async move {
+                    Ok(self.call_among_others(accessor, function.export::<FLAT>(), arguments).await?.0)
+                }));
+                call.await
+            }
+        }
+    }
+
+    /// Runs a resource's destructor.
+    pub async fn destroy(&mut self, resource: ResourceAny) -> Result<()> {
+        let Access::Whole(store) = &mut self.access else { bail!("a destructor needs the whole store") };
+        swap(&mut store.data_mut().errand, &mut self.errand);
+        resource.resource_drop_async(&mut *store).await?;
+        swap(&mut store.data_mut().errand, &mut self.errand);
+        Ok(())
+    }
+
+    /// Waits for the tasks that an async guest has left running.
+    pub async fn background_tasks(&mut self) {
+        if let Access::Shared(accessor) = self.access {
+            std::future::poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)).await;
+        }
+    }
+
+    /// Lets out what a guest that has finished has written.
+    pub async fn flush(&mut self) {
+        if let Access::Whole(store) = &mut self.access {
+            store.data_mut().sandbox.flush().await;
+        }
+    }
+
+    async fn call_alone<P, R>(&mut self, export: Export<P, R>, params: P) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let Access::Whole(store) = &mut self.access else { bail!("this call needs the whole store") };
+        let function = export.of(&mut *store, self.exports)?;
+        swap(&mut store.data_mut().errand, &mut self.errand);
+        store.data_mut().pass_trace_on();
+        let result = function.call_async(&mut *store, params).await;
+        swap(&mut store.data_mut().errand, &mut self.errand);
+        result
+    }
+
+    async fn call_among_others<P, R>(&mut self, accessor: &Accessor<State>, export: Export<P, R>, params: P) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let exports = self.exports;
+        let (function, call) = self.with(|mut store, errand| {
+            let function = export.of(&mut store, exports)?;
+            let call = function.start_call_concurrent(&mut store, params)?;
+            store.data_mut().errands.insert(call.task(), take(errand));
+            store.data_mut().pass_trace_on();
+            wasmtime::error::Ok((function, call))
+        })?;
+        let task = call.task();
+        let result = function.finish_call_concurrent(accessor, call).await;
+        self.with(|mut store, errand| {
+            *errand = store.data_mut().errands.remove(&task).unwrap_or_default();
+            store.data_mut().pass_trace_on();
+        });
+        result
+    }
+}

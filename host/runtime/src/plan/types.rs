@@ -1,0 +1,202 @@
+//! Whether an import and an export have the same types.
+
+use std::fmt;
+
+use wasmtime::component::types::ComponentFunc;
+use wasmtime::component::{ResourceType, Type};
+
+use crate::program::{Interface, Program};
+
+/// Who makes a resource.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Host,
+    /// The component at this place in the manifest, and the type as it knows it.
+    Component(usize, ResourceType),
+}
+
+/// The origins of the resource types that one component imports, as far as they are known.
+pub(super) struct Origins(Vec<(ResourceType, Origin)>);
+
+impl Origins {
+    pub fn new(program: &Program) -> Self {
+        Self(program.imports.host_resources().map(|resource| (resource, Origin::Host)).collect())
+    }
+
+    fn get(&self, resource: ResourceType) -> Option<Origin> {
+        self.0.iter().find(|(known, _)| *known == resource).map(|(_, origin)| *origin)
+    }
+}
+
+/// The first way in which two interfaces differ.
+pub(super) struct Difference {
+    /// From the inside out.
+    place: Vec<String>,
+    problem: Problem,
+}
+
+enum Problem {
+    Missing,
+    Unlike { wanted: String, found: String },
+    OtherOrigin,
+    CannotCross(&'static str),
+}
+
+impl Difference {
+    pub fn help(&self) -> &'static str {
+        match self.problem {
+            Problem::Missing | Problem::Unlike { .. } => "build both against the same WIT",
+            Problem::OtherOrigin => "use `links` so that both take the resource from one component",
+            Problem::CannotCross(_) => "pass the data as a list, or wrap it in a resource that the provider exports",
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.place.join(" of "))?;
+        match &self.problem {
+            Problem::Missing => write!(f, " is not exported"),
+            Problem::Unlike { wanted, found } => write!(f, " is imported as {wanted}, but exported as {found}"),
+            Problem::OtherOrigin => write!(f, " is a different resource on each side"),
+            Problem::CannotCross(what) => write!(f, " is {what}, which cannot cross a link"),
+        }
+    }
+}
+
+type Compared = Result<(), Difference>;
+
+fn differ(problem: Problem) -> Compared {
+    Err(Difference { place: Vec::new(), problem })
+}
+
+fn within(compared: Compared, place: impl FnOnce() -> String) -> Compared {
+    compared.map_err(|mut difference| {
+        difference.place.push(place());
+        difference
+    })
+}
+
+fn same(wanted: String, found: String) -> Compared {
+    if wanted == found { Ok(()) } else { differ(Problem::Unlike { wanted, found }) }
+}
+
+/// Compares by structure, and learns the origins of the importer's resources on the way.
+pub(super) struct Comparison<'a> {
+    pub importer: &'a mut Origins,
+    pub provider: (usize, &'a Origins),
+}
+
+impl Comparison<'_> {
+    /// The export may have more than the import.
+    pub fn interfaces(&mut self, wanted: &Interface, found: &Interface) -> Compared {
+        for (name, function) in &wanted.functions {
+            let compared = match found.functions.get(name) {
+                Some(export) => self.functions(&function.ty, &export.ty),
+                None => differ(Problem::Missing),
+            };
+            within(compared, || format!("the function `{name}`"))?;
+        }
+        for (name, resource) in &wanted.resources {
+            let compared = match found.resources.get(name) {
+                _ if self.importer.get(*resource) == Some(Origin::Host) => Ok(()),
+                Some(export) => self.resources(*resource, *export),
+                None => differ(Problem::Missing),
+            };
+            within(compared, || format!("the resource `{name}`"))?;
+        }
+        Ok(())
+    }
+
+    /// Either may be `async` without the other, and parameters go by position.
+    fn functions(&mut self, wanted: &ComponentFunc, found: &ComponentFunc) -> Compared {
+        let count = |function: &ComponentFunc| format!("taking {} parameter(s)", function.params().len());
+        same(count(wanted), count(found))?;
+        for ((name, wanted), (_, found)) in wanted.params().zip(found.params()) {
+            within(self.types(&wanted, &found), || format!("the parameter `{name}`"))?;
+        }
+        within(self.payloads(wanted.results().next(), found.results().next()), || "the result".to_owned())
+    }
+
+    fn payloads(&mut self, wanted: Option<Type>, found: Option<Type>) -> Compared {
+        match (&wanted, &found) {
+            (Some(wanted), Some(found)) => self.types(wanted, found),
+            _ => same(wanted.as_ref().map_or("nothing".into(), outline), found.as_ref().map_or("nothing".into(), outline)),
+        }
+    }
+
+    fn types(&mut self, wanted: &Type, found: &Type) -> Compared {
+        same(outline(wanted), outline(found))?;
+        match (wanted, found) {
+            (Type::List(a), Type::List(b)) => within(self.types(&a.ty(), &b.ty()), || "an element".to_owned()),
+            (Type::Option(a), Type::Option(b)) => within(self.types(&a.ty(), &b.ty()), || "the `some` case".to_owned()),
+            (Type::Result(a), Type::Result(b)) => {
+                within(self.payloads(a.ok(), b.ok()), || "the `ok` case".to_owned())?;
+                within(self.payloads(a.err(), b.err()), || "the error".to_owned())
+            }
+            (Type::Record(a), Type::Record(b)) => (a.fields().zip(b.fields()))
+                .try_for_each(|(a, b)| within(self.types(&a.ty, &b.ty), || format!("the field `{}`", a.name))),
+            (Type::Tuple(a), Type::Tuple(b)) => (a.types().zip(b.types()).enumerate())
+                .try_for_each(|(index, (a, b))| within(self.types(&a, &b), || format!("item {index}"))),
+            (Type::Variant(a), Type::Variant(b)) => (a.cases().zip(b.cases()))
+                .try_for_each(|(a, b)| within(self.payloads(a.ty, b.ty), || format!("the case `{}`", a.name))),
+            (Type::Own(a), Type::Own(b)) | (Type::Borrow(a), Type::Borrow(b)) => self.resources(*a, *b),
+            (Type::Stream(_), _) => differ(Problem::CannotCross("a stream")),
+            (Type::Future(_), _) => differ(Problem::CannotCross("a future")),
+            (Type::Map(_) | Type::FixedLengthList(_) | Type::ErrorContext, _) => {
+                differ(Problem::CannotCross("of an experimental type"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn resources(&mut self, wanted: ResourceType, found: ResourceType) -> Compared {
+        let (provider, imported) = self.provider;
+        let origin = imported.get(found).unwrap_or(Origin::Component(provider, found));
+        match (self.importer.get(wanted), origin) {
+            (Some(Origin::Host), _) | (_, Origin::Host) => differ(Problem::CannotCross("one of the host's resources")),
+            (Some(known), _) if known != origin => differ(Problem::OtherOrigin),
+            (Some(_), _) => Ok(()),
+            (None, _) => {
+                self.importer.0.push((wanted, origin));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// A type's outermost layer, with every name in it.
+fn outline(ty: &Type) -> String {
+    let named = |kind: &str, names: Vec<&str>| format!("`{kind} {{ {} }}`", names.join(", "));
+    let word = match ty {
+        Type::Record(record) => return named("record", record.fields().map(|field| field.name).collect()),
+        Type::Variant(variant) => return named("variant", variant.cases().map(|case| case.name).collect()),
+        Type::Enum(cases) => return named("enum", cases.names().collect()),
+        Type::Flags(flags) => return named("flags", flags.names().collect()),
+        Type::Tuple(tuple) => return format!("a `tuple` of {}", tuple.types().len()),
+        Type::Bool => "bool",
+        Type::S8 => "s8",
+        Type::U8 => "u8",
+        Type::S16 => "s16",
+        Type::U16 => "u16",
+        Type::S32 => "s32",
+        Type::U32 => "u32",
+        Type::S64 => "s64",
+        Type::U64 => "u64",
+        Type::Float32 => "f32",
+        Type::Float64 => "f64",
+        Type::Char => "char",
+        Type::String => "string",
+        Type::List(_) => "list",
+        Type::FixedLengthList(_) => "list<_, N>",
+        Type::Map(_) => "map",
+        Type::Option(_) => "option",
+        Type::Result(_) => "result",
+        Type::Own(_) => "own",
+        Type::Borrow(_) => "borrow",
+        Type::Future(_) => "future",
+        Type::Stream(_) => "stream",
+        Type::ErrorContext => "error-context",
+    };
+    format!("`{word}`")
+}

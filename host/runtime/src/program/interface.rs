@@ -1,0 +1,100 @@
+//! An imported or exported interface, and its name.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use semver::Version;
+use wasmtime::Engine;
+use wasmtime::component::ResourceType;
+use wasmtime::component::types::{ComponentExtern, ComponentFunc, ComponentItem};
+
+pub(crate) struct Interface {
+    pub name: Name,
+    pub functions: IndexMap<String, Function>,
+    pub resources: IndexMap<String, ResourceType>,
+}
+
+pub(crate) struct Function {
+    pub ty: ComponentFunc,
+    /// Its place among the functions of all the interfaces that were listed together.
+    pub index: usize,
+}
+
+impl Interface {
+    /// The interfaces among a component's imports or exports.
+    pub(super) fn all<'a>(engine: &Engine, items: impl Iterator<Item = (&'a str, ComponentExtern<'a>)>) -> Vec<Self> {
+        let mut interfaces = Vec::new();
+        let mut index = 0;
+        for (name, item) in items {
+            let ComponentItem::ComponentInstance(instance) = item.ty else { continue };
+            let mut interface = Self { name: Name(name.to_owned()), functions: IndexMap::new(), resources: IndexMap::new() };
+            for (name, member) in instance.exports(engine) {
+                match member.ty {
+                    ComponentItem::ComponentFunc(ty) => {
+                        interface.functions.insert(name.to_owned(), Function { ty, index });
+                        index += 1;
+                    }
+                    ComponentItem::Resource(ty) => _ = interface.resources.insert(name.to_owned(), ty),
+                    _ => {}
+                }
+            }
+            interfaces.push(interface);
+        }
+        interfaces
+    }
+}
+
+/// Such as `acme:db/sql@1.2.0`.
+#[derive(PartialEq)]
+pub(crate) struct Name(pub(super) String);
+
+impl Name {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Without the version.
+    pub fn base(&self) -> &str {
+        self.0.split_once('@').map_or(&self.0, |(base, _)| base)
+    }
+
+    /// Whether a key of `links` means it.
+    pub fn is_called(&self, key: &str) -> bool {
+        key == self.0 || key == self.base()
+    }
+
+    /// The same major version, or for 0.x the same minor. Any other kind of version matches only itself.
+    pub fn is_compatible(&self, other: &Self) -> bool {
+        self == other || self.base() == other.base() && self.track().is_some_and(|track| Some(track) == other.track())
+    }
+
+    fn track(&self) -> Option<(u64, u64)> {
+        match Version::parse(self.0.split_once('@')?.1).ok().filter(|version| version.pre.is_empty())? {
+            Version { major: 0, minor: 0, .. } => None,
+            Version { major: 0, minor, .. } => Some((0, minor)),
+            Version { major, .. } => Some((major, 0)),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Name;
+
+    #[test]
+    fn versions_are_compatible_within_a_track() {
+        let compatible = |a: &str, b: &str| Name(format!("a:b/c{a}")).is_compatible(&Name(format!("a:b/c{b}")));
+        for (a, b) in [("", ""), ("@1.0.0", "@1.4.2"), ("@0.2.9", "@0.2.0"), ("@0.2.0-draft", "@0.2.0-draft")] {
+            assert!(compatible(a, b), "{a} and {b}");
+        }
+        for (a, b) in [("", "@1.0.0"), ("@1.0.0", "@2.0.0"), ("@0.1.0", "@0.2.0"), ("@0.0.1", "@0.0.2"), ("@0.2.0-draft", "@0.2.0")] {
+            assert!(!compatible(a, b), "{a} and {b}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A compiled component, and what it imports and exports.
+
+mod exports;
+mod imports;
+mod interface;
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, InstancePre};
+
+pub(crate) use exports::{Export, Handler, Known, Lifecycle, Linkable, P2Handler, P3Handler};
+pub(crate) use imports::Imports;
+pub(crate) use interface::Interface;
+
+use crate::engine::{Engines, Flavor};
+use crate::instance::State;
+use crate::source::Source;
+use crate::unfit::Unfit;
+
+/// Components with the same content share one.
+pub(crate) struct Program {
+    pub sha256: String,
+    pub size: u64,
+    pub is_async: bool,
+    pub imports: Imports,
+    pub exports: Vec<Interface>,
+    /// The exports that the host itself calls.
+    pub known: Known,
+    /// The functions of all of `exports`, in order.
+    pub functions: Vec<Linkable>,
+    pub pre: InstancePre<State>,
+}
+
+impl Program {
+    /// Also says whether the code came from the cache.
+    pub fn compile(engines: &Engines, source: Source) -> Result<(Self, bool), Unfit> {
+        let binary = source.binary()?;
+        let invalid = |error| Unfit::new(format!("{} is not a component that can run here: {error:#}", source.wasm));
+        // What needs the async engine either fails quickly in the plain one, or says so in its names.
+        let plain = engines.compile(&binary, Flavor::Plain).ok().filter(|(component, _)| !names_async(component));
+        let is_async = plain.is_none();
+        let flavor = if is_async { Flavor::Async } else { Flavor::Plain };
+        let (component, cached) = plain.map_or_else(|| engines.compile(&binary, flavor), Ok).map_err(invalid)?;
+
+        let imports = Imports::of(&component).map_err(|reason| Unfit::new(format!("{} {reason}", source.wasm)))?;
+        let linker = imports.linker(&engines.get(flavor).map_err(invalid)?.linker).map_err(invalid)?;
+        let unlinkable = |error| {
+            Unfit::new(format!("{} imports what the host does not have: {error:#}", source.wasm))
+                .help("the host has WASI 0.2 and 0.3.0, and cotillion:lifecycle@0.1.0; build against those")
+        };
+        let pre = linker.instantiate_pre(&component).map_err(unlinkable)?;
+        let types = linker.substituted_component_type(&component).map_err(unlinkable)?;
+
+        let exports = Interface::all(component.engine(), component.component_type().exports(component.engine()));
+        let known = Known::of(&component, &types, &exports).map_err(|error| {
+            Unfit::new(format!("{} has an export that the host cannot call: {error:#}", source.wasm))
+                .help("build it against the WIT that `cotillion-host new` writes")
+        })?;
+        let functions = Linkable::all(&component, &exports).map_err(invalid)?;
+        let (sha256, size) = (source.sha256.clone(), source.bytes.len() as u64);
+        Ok((Self { sha256, size, is_async, imports, exports, known, functions, pre }, cached))
+    }
+}
+
+fn names_async(component: &Component) -> bool {
+    let (engine, ty) = (component.engine(), component.component_type());
+    let is_async = |name: &str| name.starts_with("cotillion:lifecycle-async/") || name.starts_with("wasi:") && name.contains("@0.3.");
+    let mut items = ty.imports(engine).chain(ty.exports(engine));
+    items.any(|(name, item)| matches!(item.ty, ComponentItem::ComponentInstance(_)) && is_async(name))
+}

@@ -1,0 +1,85 @@
+//! A component's bytes, from a file or a registry.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use sha2::{Digest, Sha256};
+
+use crate::unfit::Unfit;
+use crate::manifest::Wasm;
+use crate::{Loader, MAX_COMPONENT_BYTES, Progress, oci};
+
+const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
+
+pub(crate) struct Source {
+    pub wasm: Wasm,
+    pub sha256: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Source {
+    /// Refuses content with another digest than `pinned` before anything parses it.
+    pub async fn read(loader: &Loader, component: &str, wasm: &Wasm, pinned: Option<&str>) -> Result<Self, Unfit> {
+        let bytes = match wasm {
+            Wasm::File(path) => {
+                let path = path.clone();
+                let read = tokio::task::spawn_blocking(move || read_file(&path)).await;
+                (read.unwrap_or_else(|error| Err(error.into())))
+                    .map_err(|error| Unfit::new(format!("cannot read {wasm}: {error}")))?
+            }
+            Wasm::Oci(_)
+                if let Some(pinned) = pinned
+                    && let Some(bytes) = oci::local_copy(pinned, &loader.cache_dir).await =>
+            {
+                bytes
+            }
+            Wasm::Oci(reference) => {
+                let progress = |done, total| (loader.progress)(Progress::Pulling { component, done, total });
+                (oci::pull(reference, &loader.cache_dir, &progress).await)
+                    .map_err(|error| Unfit::new(format!("cannot pull {wasm}: {error}")))?
+            }
+        };
+        let sha256 = format!("{:x}", Sha256::digest(&bytes));
+        if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
+            return Err(Unfit::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))
+                .key("sha256")
+                .help("if you trust the new content, put its digest in `sha256`"));
+        }
+        Ok(Self { wasm: wasm.clone(), sha256, bytes })
+    }
+
+    /// The binary form of a component.
+    pub fn binary(&self) -> Result<Cow<'_, [u8]>, Unfit> {
+        let Self { wasm, bytes, .. } = self;
+        let binary = wat::parse_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
+            // The rest of the error quotes the file, which could be anything.
+            let reason = error.to_string().lines().take(2).map(str::trim).collect::<Vec<_>>().join(" ");
+            Unfit::new(format!("{wasm} is not WebAssembly, in binary or in text: {reason}"))
+                .help("`wasm` names a built component, such as the `.wasm` file that its build prints")
+        })?;
+        if binary.starts_with(CORE_MODULE_HEADER) {
+            return Err(Unfit::new(format!("{wasm} is a core WebAssembly module, not a component")).help(
+                "build it for wasm32-wasip2 rather than wasip1, or wrap it with \
+                 `wasm-tools component new --adapt wasi_snapshot_preview1.command.wasm`",
+            ));
+        }
+        Ok(binary)
+    }
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever, and a device has no size.
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    if metadata.len() > MAX_COMPONENT_BYTES {
+        return Err(io::Error::other(format!("it is larger than {}", ByteSize(MAX_COMPONENT_BYTES))));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    File::open(path)?.take(MAX_COMPONENT_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

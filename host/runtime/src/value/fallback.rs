@@ -1,0 +1,55 @@
+//! Turning a call that got no answer into the function's own error (rule 28).
+
+use wasmtime::component::Type;
+use wasmtime::component::types::ComponentFunc;
+
+use super::Message;
+use crate::call::{Unanswered, Why};
+
+const ERR: u64 = 1;
+const CALL_ERROR: [&str; 6] = ["failed", "unavailable", "crashed", "timed-out", "too-large", "not-callable"];
+
+/// The room that a function's error type has for the host's errors.
+#[derive(Clone, Copy)]
+pub(crate) enum Fallback {
+    Text,
+    CallError,
+    /// The cases of a variant: one for a call that was never delivered, and one for the rest.
+    Cases { unavailable: u64, other: u64 },
+}
+
+impl Fallback {
+    pub fn of(function: &ComponentFunc) -> Option<Self> {
+        let Type::Result(result) = function.results().next()? else { return None };
+        let variant = match result.err()? {
+            Type::String => return Some(Self::Text),
+            Type::Variant(variant) => variant,
+            _ => return None,
+        };
+        let cases = || variant.cases().map(|case| (case.name, case.ty));
+        if cases().eq(CALL_ERROR.into_iter().zip(0..).map(|(name, case)| (name, (case < 3).then_some(Type::String)))) {
+            return Some(Self::CallError);
+        }
+        let find = |name| cases().position(|case| case == (name, Some(Type::String))).map(|case| case as u64);
+        let (unavailable, other) = (find("unavailable"), find("other"));
+        Some(Self::Cases { unavailable: unavailable.or(other)?, other: other.or(unavailable)? })
+    }
+
+    pub fn answer<H>(self, unanswered: &Unanswered) -> Message<H> {
+        let (case, has_text) = match (self, unanswered.why) {
+            (Self::Text, _) => (None, true),
+            (Self::CallError, Why::Unavailable) => (Some(1), true),
+            (Self::CallError, Why::Crashed) => (Some(2), true),
+            (Self::CallError, Why::TimedOut) => (Some(3), false),
+            (Self::CallError, Why::TooLarge) => (Some(4), false),
+            (Self::Cases { unavailable, .. }, Why::Unavailable) => (Some(unavailable), true),
+            (Self::Cases { other, .. }, _) => (Some(other), true),
+        };
+        let mut message = Message::default();
+        [ERR].into_iter().chain(case).for_each(|word| message.push_word(word));
+        if has_text {
+            message.push_text(&unanswered.text);
+        }
+        message
+    }
+}
