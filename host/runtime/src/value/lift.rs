@@ -12,17 +12,20 @@ use crate::call::Proxy;
 /// What each value that is visited costs, beside its bytes. It bounds the time and the tape.
 const FUEL_PER_VALUE: usize = 8;
 
+/// How many values of a message that is too large are searched for its resources.
+const MOST_SEARCHED: u32 = 1 << 20;
+
 /// Reads a tuple. A message that is too large is not an error, as that would kill its sender.
 pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw], at: At) -> Result<Message<Local>> {
-    let mut reader = Reader { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default() };
+    let mut reader = Reader { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default(), searches: None };
     if let At::Memory(address) = at {
         reader.elements(ty, address, 1)?;
     }
-    match reader.value(ty, at) {
-        Ok(()) => Ok(reader.message),
-        Err(error) if is_out_of_fuel(&error) => Ok(Message { tape: Vec::new(), size: u64::MAX, ..reader.message }),
-        Err(error) => Err(error),
-    }
+    reader.value(ty, at)?;
+    Ok(match reader.searches {
+        None => reader.message,
+        Some(_) => Message { tape: Vec::new(), size: u64::MAX, ..reader.message },
+    })
 }
 
 /// Wasmtime does not export the error's type.
@@ -36,12 +39,17 @@ struct Reader<'a, 'cx> {
     memory: &'cx [u8],
     flat: &'a [ValRaw],
     message: Message<Local>,
+    /// `Some` once the message is too large. Its sender has let go of its resources, so the rest are still
+    /// looked for, to be dropped. This is how many more values may be visited for that.
+    searches: Option<u32>,
 }
 
 impl<'cx> Reader<'_, 'cx> {
     fn value(&mut self, ty: InterfaceType, at: At) -> Result<()> {
         use InterfaceType::*;
-        self.cx.consume_fuel(FUEL_PER_VALUE)?;
+        if !self.charge(FUEL_PER_VALUE) && !self.search() {
+            return Ok(());
+        }
         let types = self.types;
         // Narrow values are widened as they would be in a core `i32`.
         let word = match ty {
@@ -98,13 +106,19 @@ impl<'cx> Reader<'_, 'cx> {
         let [pointer, length] = self.pointer_and_length(at);
         if self.cx.options().string_encoding == StringEncoding::Utf8 {
             let bytes = self.elements(InterfaceType::U8, pointer as usize, length as usize)?;
-            self.charge(bytes)?;
-            self.message.push_text(str::from_utf8(bytes)?);
-        } else {
-            let raw = [pointer, length].map(ValRaw::u32);
-            let text = String::linear_lift_from_flat(self.cx, InterfaceType::String, &raw)?;
-            self.message.size += text.len() as u64;
-            self.message.push_text(&text);
+            self.message.size += bytes.len() as u64;
+            if self.charge(bytes.len()) {
+                self.message.push_text(str::from_utf8(bytes)?);
+            }
+        } else if self.searches.is_none() {
+            match String::linear_lift_from_flat(self.cx, InterfaceType::String, &[pointer, length].map(ValRaw::u32)) {
+                Err(error) if is_out_of_fuel(&error) => self.searches = Some(MOST_SEARCHED),
+                text => {
+                    let text = text?;
+                    self.message.size += text.len() as u64;
+                    self.message.push_text(&text);
+                }
+            }
         }
         Ok(())
     }
@@ -112,14 +126,20 @@ impl<'cx> Reader<'_, 'cx> {
     fn list(&mut self, element: InterfaceType, at: At) -> Result<()> {
         let [address, length] = self.pointer_and_length(at).map(|half| half as usize);
         let bytes = self.elements(element, address, length)?;
-        self.charge(bytes)?;
+        self.message.size += bytes.len() as u64;
+        let fits = self.charge(bytes.len());
         self.message.push_word(length as u64);
         if length == 0 || layout::is_packed(self.types, element) {
-            self.message.tape.extend_from_slice(bytes);
+            self.message.tape.extend_from_slice(if fits { bytes } else { &[] });
             return Ok(());
         }
-        let size = layout::size(self.types, element);
-        (0..length).try_for_each(|index| self.value(element, At::Memory(address + index * size)))
+        for element_address in (address..).step_by(layout::size(self.types, element)).take(length) {
+            self.value(element, At::Memory(element_address))?;
+            if self.searches == Some(0) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The memory of `count` values. Every `At::Memory` is within a range that has been checked here.
@@ -130,8 +150,16 @@ impl<'cx> Reader<'_, 'cx> {
         bytes.ok_or_else(|| format_err!("a pointer is out of bounds"))
     }
 
-    fn charge(&mut self, bytes: &[u8]) -> Result<()> {
-        self.message.size += bytes.len() as u64;
-        self.cx.consume_fuel(bytes.len())
+    /// Whether the message still fits.
+    fn charge(&mut self, fuel: usize) -> bool {
+        if self.searches.is_none() && self.cx.consume_fuel(fuel).is_err() {
+            self.searches = Some(MOST_SEARCHED);
+        }
+        self.searches.is_none()
+    }
+
+    /// Whether one more value may be searched.
+    fn search(&mut self) -> bool {
+        self.searches.as_mut().is_some_and(|left| left.checked_sub(1).map(|fewer| *left = fewer).is_some())
     }
 }
