@@ -1,1 +1,6 @@
-//! Tests of the real binary.
+//! The commands, their output and their exit codes.
+
+mod check;
+mod logs;
+mod run;
+mod tools;

@@ -85,6 +85,7 @@ fn values() {
             "allow.read = { data = \"/data\" }",
             "allow.read = { \"/d\" = \"a\" }\nallow.write = { \"/d/\" = \"b\" }",
             "[components.b]\nwasm = \"https://example.com/b.wasm\"",
+            "[shutdown]\ndrain-timeout = 0\nhooks-timeout = \"0s\"",
             "[shutdown]\nexit-on = [\"SIGKILL\"]",
             "[shutdown]\nexit-on = [\"SIGINT\"]\nstop-on = [\"SIGINT\"]",
         ],

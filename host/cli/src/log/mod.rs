@@ -1,0 +1,162 @@
+//! The log on stderr: `tracing` events, formatted and queued.
+
+mod line;
+mod spinner;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use cotillion_runtime::manifest::Diagnostic;
+use parking_lot::Mutex;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::failure::Failure;
+use crate::outbox::Outbox;
+use crate::text;
+use line::{Line, Style};
+use spinner::Spinner;
+
+/// Bytes that may wait for the reader before guests' lines are dropped.
+const GUEST_ROOM: usize = 4 << 20;
+/// The host's own lines have more, so that a flood cannot hide a failure.
+const HOST_ROOM: usize = 5 << 20;
+/// With less than this waiting, the reader is told what it missed.
+const CAUGHT_UP: usize = 64 << 10;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Options {
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", env = "COTILLION_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: Format,
+    /// The least that is logged: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", env = "COTILLION_LOG_LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { log_format: Format::Text, log_level: Level::INFO }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// The process's log. Nothing that writes to it waits for its reader.
+#[derive(Clone)]
+pub struct Log {
+    outbox: Outbox,
+    style: Style,
+    spinner: Option<Spinner>,
+    dropped: Arc<Mutex<Dropped>>,
+}
+
+#[derive(Default)]
+struct Dropped {
+    by_component: BTreeMap<String, u64>,
+    unreported: u64,
+}
+
+impl Log {
+    /// Sends every `tracing` event, and every panic, to stderr.
+    pub fn install(options: Options) -> io::Result<Self> {
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let style = match options.log_format {
+            Format::Json => Style::Json,
+            Format::Text if stderr.is_terminal() => Style::Terminal,
+            Format::Text => Style::Plain,
+        };
+        let spinner = (style == Style::Terminal).then(Spinner::new);
+        let outbox = match &spinner {
+            Some(spinner) => Outbox::new("log", spinner.above(stderr))?,
+            None => Outbox::new("log", stderr)?,
+        };
+        let log = Self { outbox, style, spinner, dropped: Arc::default() };
+
+        let level = LevelFilter::from(options.log_level);
+        let targets = Targets::new()
+            .with_targets([("cotillion", level), (line::GUEST, level)])
+            .with_default(level.min(LevelFilter::WARN));
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(targets).with(log.clone()))
+            .map_err(io::Error::other)?;
+        std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}\n{}", std::backtrace::Backtrace::capture())));
+        Ok(log)
+    }
+
+    /// On a terminal, shows what is under way below the log. Empty text clears it.
+    pub fn show_activity(&self, text: String) {
+        if let Some(spinner) = &self.spinner {
+            spinner.set(text);
+        }
+    }
+
+    /// Writes an error or a warning, with its excerpt of the manifest.
+    pub fn diagnostic(&self, level: Level, diagnostic: &Diagnostic) {
+        let text = match self.style {
+            Style::Json => Line::of_host(level, diagnostic.to_string()).render(self.style),
+            Style::Terminal if console::colors_enabled_stderr() => diagnostic.colored() + "\n",
+            Style::Terminal | Style::Plain => format!("{diagnostic}\n"),
+        };
+        self.offer(line::HOST, text, HOST_ROOM);
+    }
+
+    /// Writes why the command failed.
+    pub fn failure(&self, failure: &Failure) {
+        match failure {
+            Failure::Input(diagnostic) => self.diagnostic(Level::ERROR, diagnostic),
+            Failure::Operation(message) => {
+                self.offer(line::HOST, Line::of_host(Level::ERROR, message.clone()).render(self.style), HOST_ROOM);
+            }
+        }
+    }
+
+    /// How many lines of each component the reader was too slow for.
+    pub fn dropped(&self) -> BTreeMap<String, u64> {
+        self.dropped.lock().by_component.clone()
+    }
+
+    /// Gives the reader its last chance.
+    pub fn close(&self) {
+        self.show_activity(String::new());
+        self.report_dropped_within(usize::MAX);
+        self.outbox.flush();
+    }
+
+    /// Says how many lines were dropped since it last said so, if less than `room` is waiting.
+    fn report_dropped_within(&self, room: usize) {
+        let mut dropped = self.dropped.lock();
+        if dropped.unreported > 0 && self.outbox.waiting() < room {
+            let message =
+                format!("dropped {}: stderr was not read in time", text::count(dropped.unreported, "log line"));
+            if self.outbox.offer(Line::of_host(Level::WARN, message).render(self.style), room) {
+                dropped.unreported = 0;
+            }
+        }
+    }
+
+    fn offer(&self, component: &str, text: String, room: usize) {
+        self.report_dropped_within(CAUGHT_UP);
+        if !self.outbox.offer(text, room) {
+            let mut dropped = self.dropped.lock();
+            dropped.unreported += 1;
+            *dropped.by_component.entry(component.to_owned()).or_default() += 1;
+        }
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Log {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let line = Line::of_event(event);
+        let room = if line.is_guest { GUEST_ROOM } else { HOST_ROOM };
+        self.offer(&line.component, line.render(self.style), room);
+    }
+}

@@ -1,0 +1,52 @@
+//! `--events`: one line of JSON for each event.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cotillion_lifecycle::Event;
+
+use crate::failure::Failure;
+use crate::outbox::Outbox;
+use crate::text;
+
+/// Bytes that may wait for the reader: some hundred thousand events.
+const ROOM: usize = 16 << 20;
+
+pub struct EventFile {
+    outbox: Outbox,
+    dropped: AtomicU64,
+}
+
+impl EventFile {
+    /// Appends to `path`, or to stdout for `-`.
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let file = match path.to_str() {
+            Some("-") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            _ => File::options().append(true).create(true).open(path),
+        };
+        let outbox = file
+            .and_then(|file| Outbox::new("events", file))
+            .map_err(|error| Failure::input(format!("cannot write events to {}: {error}", path.display())))?;
+        Ok(Self { outbox, dropped: AtomicU64::new(0) })
+    }
+
+    pub fn write(&self, event: &Event) {
+        if !self.outbox.offer(text::json_line(event), ROOM) && self.dropped.fetch_add(1, Ordering::Relaxed) == 0 {
+            tracing::warn!("dropping events: they are not read in time");
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    pub fn close(&self) {
+        self.outbox.flush();
+        if let Some(error) = self.outbox.take_error() {
+            tracing::warn!("some events could not be written: {error}");
+        }
+    }
+}
