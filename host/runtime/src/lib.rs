@@ -41,6 +41,7 @@ mod source;
 mod stats;
 mod ticker;
 mod trace;
+mod unfit;
 mod value;
 mod version;
 

@@ -163,7 +163,8 @@ impl Platform {
         (self.loader.progress)(Progress::Compiling { component: name });
         let (began, platform) = (Instant::now(), self.clone());
         let compiling = tokio::task::spawn_blocking(move || Program::compile(&platform.engines, source));
-        let (program, cached) = compiling.await.map_err(|error| Unfit::new(format!("cannot compile {wasm}: {error}")))??;
+        let (program, cached) =
+            compiling.await.map_err(|error| Unfit::new(format!("cannot compile {wasm}: {error}")))??;
         (self.loader.progress)(Progress::Compiled { component: name, cached, duration: began.elapsed() });
         let program = Arc::new(program);
         self.by_digest.lock().insert(program.sha256.clone(), Arc::downgrade(&program));

@@ -55,7 +55,8 @@ pub(crate) async fn run(host: Host, manifest: Manifest, only: Option<String>) ->
         Err(problems) => {
             for (name, diagnostic) in &problems.0 {
                 let error = Error::new(ErrorKind::Host, diagnostic.message());
-                host.system().emit(Event::new(name, EventKind::ComponentReloadFailed { duration: began.elapsed(), error }));
+                host.system()
+                    .emit(Event::new(name, EventKind::ComponentReloadFailed { duration: began.elapsed(), error }));
             }
             return Err(ReloadError::Refused(problems.into()));
         }
@@ -133,7 +134,8 @@ fn refusals(old: &Manifest, new: &Manifest, only: Option<&str>) -> Vec<Diagnosti
         if !new.components.contains_key(only) {
             refusals.push(Diagnostic::new(format!("the manifest has no component named {only}")));
         } else if old.order != new.order || !old.components.iter().all(same_reach) {
-            let message = format!("{only} cannot be reloaded alone: the order, or what other components may reach, has changed");
+            let message =
+                format!("{only} cannot be reloaded alone: the order, or what other components may reach, has changed");
             refusals.push(Diagnostic::new(message).help("reload with no name"));
         }
     }

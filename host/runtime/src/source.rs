@@ -8,8 +8,8 @@ use std::path::Path;
 use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
 
-use crate::unfit::Unfit;
 use crate::manifest::Wasm;
+use crate::unfit::Unfit;
 use crate::{Loader, MAX_COMPONENT_BYTES, Progress, oci};
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";

@@ -7,9 +7,8 @@ use std::time::Duration;
 use http::StatusCode;
 
 /// The upper bounds of the latency buckets, in microseconds.
-const BOUNDS: [u64; 14] = [
-    10, 100, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000,
-];
+const BOUNDS: [u64; 14] =
+    [10, 100, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000];
 
 /// One component's figures. Counts carry on across its restarts and reloads.
 #[derive(Clone, Debug)]

@@ -96,7 +96,8 @@ impl Version {
             None => Arc::new(Slot { counters: Arc::default(), name, current: RwLock::default() }),
         };
         let (admin_port, counters) = (platform.admin_port.clone(), slot.counters.clone());
-        let inherited = running.filter(|running| running.settings.listen == settings.listen).and_then(|it| it.port.clone());
+        let inherited =
+            running.filter(|running| running.settings.listen == settings.listen).and_then(|it| it.port.clone());
         Arc::new(Self {
             kind,
             policy: Policy::new(&slot.name, &settings, trust.clone(), secrets.clone(), admin_port, counters),
@@ -119,7 +120,9 @@ impl Version {
     }
 
     pub fn is_built_from(&self, blueprint: &Blueprint) -> bool {
-        self.program.sha256 == blueprint.program.sha256 && *self.settings == blueprint.settings && self.trust == blueprint.trust
+        self.program.sha256 == blueprint.program.sha256
+            && *self.settings == blueprint.settings
+            && self.trust == blueprint.trust
     }
 
     /// What its latest start returned.
@@ -142,7 +145,8 @@ impl Version {
     /// An import's place in a version of its provider, if a plan has checked the two against each other.
     pub fn function_in(&self, slot: usize, provider: &Arc<Self>) -> Option<usize> {
         let target = self.target(slot);
-        let former = self.wired.read().former.get(slot).filter(|(it, _)| it.as_ptr() == Arc::as_ptr(provider)).map(|it| it.1);
+        let former =
+            self.wired.read().former.get(slot).filter(|(it, _)| it.as_ptr() == Arc::as_ptr(provider)).map(|it| it.1);
         former.or(Arc::ptr_eq(&target.provider, provider).then_some(target.function))
     }
 

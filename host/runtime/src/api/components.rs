@@ -95,18 +95,17 @@ fn callee(state: &mut State, this: &This) -> Result<Callee> {
         if !manifest.may_use(instance.name(), &handle.name) {
             return Ok(Callee::Gone);
         }
-        let Some(index) = manifest.components.get_index_of(&handle.name) else { return Ok(native(instance, &handle.name)) };
+        let Some(index) = manifest.components.get_index_of(&handle.name) else {
+            return Ok(native(instance, &handle.name));
+        };
         handle.known = (Arc::downgrade(&wiring), wiring.directory.versions[index].clone());
     }
     Ok(handle.known.1.upgrade().map_or(Callee::Gone, Callee::Wasm))
 }
 
 fn native(instance: &Instance, name: &str) -> Callee {
-    match instance.context.get_any(name) {
-        Some(value) if let Some(handle) = value.downcast_ref::<Handle>() => Callee::Native(handle.clone()),
-        Some(value) => Callee::Opaque(value.downcast_ref().cloned()),
-        None => Callee::Gone,
-    }
+    let Some(value) = instance.context.get_any(name) else { return Callee::Gone };
+    value.downcast_ref().cloned().map_or_else(|| Callee::Opaque(value.downcast_ref().cloned()), Callee::Native)
 }
 
 fn call(

@@ -83,7 +83,8 @@ fn register(instance: &Arc<Instance>, hook: Hook) -> Result<(), String> {
     if is_new && instance.hooks.lock().len() >= MOST_HOOKS {
         return Err(format!("an instance may have at most {MOST_HOOKS} hooks"));
     }
-    let mut hook = lifecycle::Hook::new(id.0, policy.clean(&name)).critical(critical.unwrap_or(true)).order(order.unwrap_or(0));
+    let mut hook =
+        lifecycle::Hook::new(id.0, policy.clean(&name)).critical(critical.unwrap_or(true)).order(order.unwrap_or(0));
     if let Some(description) = description {
         hook = hook.description(policy.clean(&description));
     }

@@ -52,7 +52,9 @@ pub(super) fn define(types: &mut Interface<'_>) -> Result<()> {
 
 pub(super) fn define_async(waits: &mut Interface<'_>) -> Result<()> {
     waits.func_wrap_concurrent("fired", |accessor, (this,): (This,)| {
-        Box::pin(async move { Ok((accessor.with(|mut access| get(access.data_mut(), &this))?.fired().await.to_string(),)) })
+        Box::pin(
+            async move { Ok((accessor.with(|mut access| get(access.data_mut(), &this))?.fired().await.to_string(),)) },
+        )
     })
 }
 

@@ -66,15 +66,21 @@ impl Unanswered {
             Refusal::Down => format!("{name} is down"),
             Refusal::Dead => format!("the instance of {name} that made this resource has ended"),
             Refusal::Full => format!("{name} is overloaded: its queue is at `limits.queue`, {}", limits.queue),
-            Refusal::Late => format!("{name} had no free instance within `limits.call`, {}", format_duration(limits.call)),
-            Refusal::Reserved => format!("this call's own callers have reserved every instance of {name} that it could use"),
+            Refusal::Late => {
+                format!("{name} had no free instance within `limits.call`, {}", format_duration(limits.call))
+            }
+            Refusal::Reserved => {
+                format!("this call's own callers have reserved every instance of {name} that it could use")
+            }
         })
     }
 
     pub(super) fn died(callee: &Version, death: &Death) -> Self {
         let (name, limit) = (callee.name(), format_duration(callee.settings.limits.call));
         match death.fate {
-            Fate::Late => Self { why: Why::TimedOut, text: format!("{name} did not answer within `limits.call`, {limit}") },
+            Fate::Late => {
+                Self { why: Why::TimedOut, text: format!("{name} did not answer within `limits.call`, {limit}") }
+            }
             _ => Self { why: Why::Crashed, text: format!("{name} died during the call") },
         }
     }

@@ -52,11 +52,17 @@ impl Handle {
         self.call_as(Caller::default(), operation.into(), payload.into()).await
     }
 
-    pub(crate) async fn call_as(&self, caller: Caller, operation: String, payload: Vec<u8>) -> Result<Vec<u8>, CallError> {
+    pub(crate) async fn call_as(
+        &self,
+        caller: Caller,
+        operation: String,
+        payload: Vec<u8>,
+    ) -> Result<Vec<u8>, CallError> {
         match &self.0 {
             Target::Native { answer, .. } => answer(operation, payload).await.map_err(CallError::Failed),
             Target::Wasm(slot) => {
-                let version = slot.current().ok_or_else(|| CallError::Unavailable("the component is gone".to_owned()))?;
+                let version =
+                    slot.current().ok_or_else(|| CallError::Unavailable("the component is gone".to_owned()))?;
                 version.call(caller, operation, payload).await
             }
         }
@@ -95,7 +101,9 @@ impl Version {
         }
         let lease = any_instance(self, &errand.chain, || self.slot.current()).await;
         let lease = lease.map_err(|refusal| Unanswered::refused(self, refusal))?;
-        let Some(export) = lease.instance.version.program.known.callable else { return Ok(Err(CallError::NotCallable)) };
+        let Some(export) = lease.instance.version.program.known.callable else {
+            return Ok(Err(CallError::NotCallable));
+        };
         let job = Door::job(move |door| Box::pin(door.call(export, (operation, payload))));
         match lease.run(Purpose::Call, errand, job).await.map_err(|death| Unanswered::died(self, &death))?.0 {
             Ok(Bounded(Some(answer))) if fits(answer.len()) => Ok(Ok(answer)),

@@ -22,7 +22,11 @@ impl State {
         if !self.instance.version.program.is_async {
             chain.extend(self.claims.keys());
         }
-        Caller { trace: errand.trace.clone(), chain, message_limit: Some(self.instance.version.settings.limits.message) }
+        Caller {
+            trace: errand.trace.clone(),
+            chain,
+            message_limit: Some(self.instance.version.settings.limits.message),
+        }
     }
 
     pub(super) fn hold(&mut self, object: Arc<Object>) -> Result<u32> {
@@ -86,7 +90,11 @@ impl State {
         }
         // Rule 28.
         if let Some(object) = errand.found_dead.iter().find_map(|proxy| self.still_held(proxy)) {
-            let message = format!("The component {} holds a resource of an instance of {} that has ended", instance.name(), object.home.name());
+            let message = format!(
+                "The component {} holds a resource of an instance of {} that has ended",
+                instance.name(),
+                object.home.name()
+            );
             instance.version.pool.set_open(instance, false);
             instance.context.report(Error::new(ErrorKind::Host, message), Cause::Stale);
         }

@@ -18,7 +18,12 @@ pub(crate) fn define_resource(linker: &mut LinkerInstance<'_, State>, name: &str
 }
 
 /// `slot` is the function's place in the importer's wiring, which says at each call who provides it.
-pub(crate) fn define_function(linker: &mut LinkerInstance<'_, State>, name: &str, ty: &ComponentFunc, slot: usize) -> Result<()> {
+pub(crate) fn define_function(
+    linker: &mut LinkerInstance<'_, State>,
+    name: &str,
+    ty: &ComponentFunc,
+    slot: usize,
+) -> Result<()> {
     let import = Import { slot, fallback: Fallback::of(ty) };
     // An import's result is one core value, or else none or in memory.
     let has_flat_result = flat_count(ty.results()) == 1;
@@ -66,7 +71,11 @@ impl Import {
         self.arrive(store, outcome, lent)
     }
 
-    fn call_concurrently(self, accessor: &Accessor<State>, arguments: Message<Local>) -> BoxFuture<'_, Result<Message<Local>>> {
+    fn call_concurrently(
+        self,
+        accessor: &Accessor<State>,
+        arguments: Message<Local>,
+    ) -> BoxFuture<'_, Result<Message<Local>>> {
         Box::pin(async move {
             let (call, lent) = accessor.with(|mut access| self.depart(access.as_context_mut(), arguments))?;
             let outcome = in_own_task(call.deliver()).await?;
@@ -91,15 +100,22 @@ impl Import {
         })
     }
 
-    fn arrive(self, store: StoreContextMut<'_, State>, outcome: Result<Message<Passed>, Unanswered>, lent: Lent) -> Result<Message<Local>> {
+    fn arrive(
+        self,
+        store: StoreContextMut<'_, State>,
+        outcome: Result<Message<Passed>, Unanswered>,
+        lent: Lent,
+    ) -> Result<Message<Local>> {
         match outcome {
             Ok(result) if result.handles.is_empty() => result.map_handles(|_| unreachable!()),
             Ok(result) => State::with_errand(store, |state, errand| {
-                result.map_handles(|passed| Ok(Local::Proxy { rep: state.acquire(passed.object, errand)?, owned: true }))
+                result
+                    .map_handles(|passed| Ok(Local::Proxy { rep: state.acquire(passed.object, errand)?, owned: true }))
             }),
             Err(unanswered) => {
                 State::with_errand(store, |state, errand| {
-                    let dead = lent.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
+                    let dead =
+                        lent.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
                     dead.for_each(|proxy| state.note(&mut errand.found_dead, proxy));
                 });
                 Ok(self.fallback.map(|fallback| fallback.answer(&unanswered)).ok_or(unanswered)?)

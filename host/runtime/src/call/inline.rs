@@ -40,7 +40,12 @@ impl<T: Send + 'static> Drop for Inline<T> {
 
 impl Lease {
     /// Runs a job to its end, even if whoever asked for it goes away.
-    pub fn run<T: Send + 'static>(self, purpose: Purpose, errand: Errand, job: impl Job<T>) -> Inline<Result<T, Death>> {
+    pub fn run<T: Send + 'static>(
+        self,
+        purpose: Purpose,
+        errand: Errand,
+        job: impl Job<T>,
+    ) -> Inline<Result<T, Death>> {
         Inline::new(async move {
             let lease = self;
             lease.instance.execute(&purpose, errand, job).await

@@ -29,13 +29,20 @@ impl Call {
     pub async fn deliver(mut self) -> Result<Message<Passed>, Unanswered> {
         let Target { provider, function } = self.importer.target(self.slot);
         let limit = self.caller.message_limit(&provider);
-        let (errand, measure) = std::mem::take(&mut self.caller).begin(&provider, &provider.program.functions[function].name);
+        let (errand, measure) =
+            std::mem::take(&mut self.caller).begin(&provider, &provider.program.functions[function].name);
         let outcome = self.deliver_to(&provider, function, errand, limit).await;
         measure.finish(&provider, &outcome);
         outcome
     }
 
-    async fn deliver_to(self, provider: &Arc<Version>, function: usize, errand: Errand, limit: u64) -> Result<Message<Passed>, Unanswered> {
+    async fn deliver_to(
+        self,
+        provider: &Arc<Version>,
+        function: usize,
+        errand: Errand,
+        limit: u64,
+    ) -> Result<Message<Passed>, Unanswered> {
         if self.arguments.size > limit {
             return Err(Unanswered::too_large(provider, limit));
         }
@@ -77,7 +84,10 @@ impl Call {
         } else if theirs.clone().any(|it| it.object.home.id != home.id) {
             Err(Unanswered::unavailable(format!("the call has resources from two instances of {}", provider.name())))
         } else if theirs.clone().any(|it| it.owned && Arc::strong_count(&it.object) > 1) {
-            Err(Unanswered::unavailable(format!("a resource of {} is still lent to an unfinished call", provider.name())))
+            Err(Unanswered::unavailable(format!(
+                "a resource of {} is still lent to an unfinished call",
+                provider.name()
+            )))
         } else {
             // Only the latest claim on an instance can be in force.
             Ok(Some((home, theirs.filter_map(|it| it.object.claim.as_ref()).max_by_key(|claim| claim.id).cloned())))

@@ -74,7 +74,9 @@ pub(crate) async fn any_instance(
         version.pool.enter(&Want { is_caller: true, chain, ..Want::default() }).within(version.settings.limits.call)
     };
     match enter(version).await {
-        Err(Refusal::Down) if let Some(next) = successor().filter(|next| !std::ptr::eq(&**next, version)) => enter(&next).await,
+        Err(Refusal::Down) if let Some(next) = successor().filter(|next| !std::ptr::eq(&**next, version)) => {
+            enter(&next).await
+        }
         answer => answer,
     }
 }

@@ -82,7 +82,8 @@ impl Object {
     fn queue_destructor(&mut self, resource: ResourceAny, runtime: &tokio::runtime::Handle) {
         let (home, claim) = (self.home.clone(), self.claim.take());
         let key = claim.as_ref().map(|claim| claim.id);
-        let ticket = home.version.pool.enter(&Want { class: Class::Urgent, instance: Some(&home), key, ..Want::default() });
+        let ticket =
+            home.version.pool.enter(&Want { class: Class::Urgent, instance: Some(&home), key, ..Want::default() });
         runtime.spawn(async move {
             if let Ok(lease) = ticket.await {
                 let job = Door::job(move |door| Box::pin(door.destroy(resource)));

@@ -52,7 +52,8 @@ pub(super) async fn stop(instance: Arc<Instance>, trace: Trace) -> Result<(), Er
 
 /// `None` if it has died.
 async fn wait_until_idle(instance: &Instance) -> Option<Lease> {
-    let turn = || instance.version.pool.enter(&Want { class: Class::Stop, instance: Some(instance), ..Want::default() });
+    let turn =
+        || instance.version.pool.enter(&Want { class: Class::Stop, instance: Some(instance), ..Want::default() });
     // A call in progress may yet hand out a resource.
     drop(turn().await.ok()?);
     _ = tokio::time::timeout(LONGEST_LOAN, instance.objects.loans_returned()).await;

@@ -21,7 +21,13 @@ use crate::version::Version;
 type Respond = oneshot::Sender<Response<Body>>;
 
 /// Sends the response as soon as there is a head, and ends when the guest has done all its work.
-pub(super) fn job(handler: Handler, request: Request<RequestBody>, authority: Authority, progress: Arc<Progress>, respond: Respond) -> impl Job<()> {
+pub(super) fn job(
+    handler: Handler,
+    request: Request<RequestBody>,
+    authority: Authority,
+    progress: Arc<Progress>,
+    respond: Respond,
+) -> impl Job<()> {
     Door::job(move |door| {
         let request = request.map(|body| Upload::new(body, progress.clone()));
         match handler {
@@ -31,7 +37,13 @@ pub(super) fn job(handler: Handler, request: Request<RequestBody>, authority: Au
     })
 }
 
-async fn exchange_p2(door: &mut Door<'_>, export: P2Handler, request: Request<Upload>, progress: Arc<Progress>, respond: Respond) -> Result<()> {
+async fn exchange_p2(
+    door: &mut Door<'_>,
+    export: P2Handler,
+    request: Request<Upload>,
+    progress: Arc<Progress>,
+    respond: Respond,
+) -> Result<()> {
     // The guest could keep the outparam past its call, so the sender stays where this can take it back.
     let shared = Arc::new(parking_lot::Mutex::new((Some(respond), None)));
     let arguments = door.with(|mut store, _| {
@@ -51,7 +63,9 @@ async fn exchange_p2(door: &mut Door<'_>, export: P2Handler, request: Request<Up
     progress.handler_returned();
     let unsent = std::mem::take(&mut *shared.lock());
     match unsent {
-        (Some(_), _) => door.with(|store, _| store.data().instance.version.policy.warn("the handler returned without a response")),
+        (Some(_), _) => {
+            door.with(|store, _| store.data().instance.version.policy.warn("the handler returned without a response"))
+        }
         (None, Some(code)) => door.with(|store, _| warn_of_error(&store.data().instance.version, code)),
         (None, None) => {}
     }
@@ -71,7 +85,8 @@ async fn exchange_p3(
         let state = store.data_mut();
         let http = state.sandbox.http();
         let (headers, path) = (FieldMap::new_immutable(http.hooks, head.headers), head.uri.into_parts().path_and_query);
-        let (request, _) = p3::Request::new(head.method, Some(Scheme::HTTP), Some(authority), path, headers, None, body);
+        let (request, _) =
+            p3::Request::new(head.method, Some(Scheme::HTTP), Some(authority), path, headers, None, body);
         wasmtime::error::Ok((http.table.push(request)?, state.instance.version.clone()))
     })?;
     match door.call(export, (request,)).await?.0 {

@@ -40,12 +40,18 @@ impl server::Handler for Router {
     }
 }
 
-async fn serve(version: &Version, mut request: Request<RequestBody>, client: Client, trace: Trace) -> Result<Response<Body>, StatusCode> {
+async fn serve(
+    version: &Version,
+    mut request: Request<RequestBody>,
+    client: Client,
+    trace: Trace,
+) -> Result<Response<Body>, StatusCode> {
     let authority = authority(&mut request, version).ok_or(StatusCode::BAD_REQUEST)?;
-    let lease = any_instance(version, &[], || version.port.as_ref()?.target(&version.slot)).await.map_err(|refusal| {
-        version.policy.warn(&format!("a request got 503: {}", Unanswered::refused(version, refusal)));
-        StatusCode::SERVICE_UNAVAILABLE
-    })?;
+    let lease =
+        any_instance(version, &[], || version.port.as_ref()?.target(&version.slot)).await.map_err(|refusal| {
+            version.policy.warn(&format!("a request got 503: {}", Unanswered::refused(version, refusal)));
+            StatusCode::SERVICE_UNAVAILABLE
+        })?;
     let version = &lease.instance.version;
     let handler = version.program.known.handler.ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
     let (pace, progress) = Pace::new(version.settings.limits.call, client);

@@ -53,7 +53,8 @@ struct State {
 
 impl Pace {
     pub(super) fn new(limit: Duration, client: Client) -> (Self, Arc<Progress>) {
-        let progress = Progress { limit, state: Mutex::default(), upload: AtomicWaker::new(), download: AtomicWaker::new() };
+        let progress =
+            Progress { limit, state: Mutex::default(), upload: AtomicWaker::new(), download: AtomicWaker::new() };
         let progress = Arc::new(progress);
         (Self { progress: progress.clone(), client }, progress)
     }

@@ -54,7 +54,8 @@ impl SharedPort {
 
     /// The version that takes its requests now.
     pub(super) fn target(&self, slot: &Slot) -> Option<Arc<Version>> {
-        let listens_here = |version: &Arc<Version>| version.port.as_deref().is_some_and(|port| std::ptr::eq(port, self));
+        let listens_here =
+            |version: &Arc<Version>| version.port.as_deref().is_some_and(|port| std::ptr::eq(port, self));
         slot.current().filter(listens_here).or_else(|| self.opener.read().upgrade())
     }
 }
@@ -77,7 +78,10 @@ impl Version {
             let handler = Arc::new(super::handler::Router { port: Arc::downgrade(port), slot: self.slot.clone() });
             *port.opener.write() = Arc::downgrade(&self);
             let server = Server::bind(port.address, traffic.clone(), handler).await.map_err(|error| {
-                Error::new(ErrorKind::Host, format!("The component {} cannot listen on {}: {error}", self.name(), port.address))
+                Error::new(
+                    ErrorKind::Host,
+                    format!("The component {} cannot listen on {}: {error}", self.name(), port.address),
+                )
             })?;
             let address = server.address();
             port.state.lock().open = Some((Arc::new(server), traffic.clone()));

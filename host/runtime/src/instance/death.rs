@@ -34,7 +34,10 @@ pub(crate) enum Fate {
 
 impl Death {
     pub(super) fn killed(instance: &Instance) -> Self {
-        Self { fate: Fate::Killed, error: Error::new(ErrorKind::Host, format!("The component {} was killed", instance.name())) }
+        Self {
+            fate: Fate::Killed,
+            error: Error::new(ErrorKind::Host, format!("The component {} was killed", instance.name())),
+        }
     }
 
     /// For a command or a stop.

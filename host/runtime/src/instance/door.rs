@@ -11,7 +11,10 @@ use crate::program::{Export, Linkable};
 use crate::value::{Arguments, Local, Message, with_flat_count};
 
 /// What is done in an instance. An error kills it.
-pub(crate) trait Job<T>: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static {}
+pub(crate) trait Job<T>:
+    for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static
+{
+}
 
 impl<T, F> Job<T> for F where F: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static {}
 
@@ -122,7 +125,12 @@ impl<'a> Door<'a> {
         result
     }
 
-    async fn call_among_others<P, R>(&mut self, accessor: &Accessor<State>, export: Export<P, R>, params: P) -> Result<R>
+    async fn call_among_others<P, R>(
+        &mut self,
+        accessor: &Accessor<State>,
+        export: Export<P, R>,
+        params: P,
+    ) -> Result<R>
     where
         P: ComponentNamedList + Lower + 'static,
         R: ComponentNamedList + Lift + 'static,

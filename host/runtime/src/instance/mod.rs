@@ -82,7 +82,12 @@ impl Instance {
         Self::instantiate(self.version.clone(), self.context.clone(), Some(self), true).await
     }
 
-    async fn instantiate(version: Arc<Version>, context: Context, parent: Option<&Self>, has_store: bool) -> Result<Arc<Self>, Death> {
+    async fn instantiate(
+        version: Arc<Version>,
+        context: Context,
+        parent: Option<&Self>,
+        has_store: bool,
+    ) -> Result<Arc<Self>, Death> {
         static IDS: AtomicU64 = AtomicU64::new(0);
         let (runner, orders) = match (has_store, version.program.is_async) {
             (false, _) => (Runner::Fresh, None),
@@ -145,7 +150,12 @@ impl Instance {
         output
     }
 
-    async fn execute_here<T: Send + 'static>(&self, purpose: &Purpose, errand: Errand, job: impl Job<T>) -> Result<T, Death> {
+    async fn execute_here<T: Send + 'static>(
+        &self,
+        purpose: &Purpose,
+        errand: Errand,
+        job: impl Job<T>,
+    ) -> Result<T, Death> {
         match &self.runner {
             Runner::Shared(sender) => Box::pin(sender.execute(self, purpose, errand, job)).await,
             Runner::Exclusive(slot) => {

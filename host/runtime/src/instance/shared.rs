@@ -52,7 +52,11 @@ impl Sender {
             })
         });
         self.asked.fetch_add(purpose.is_asked().into(), SeqCst);
-        _ = self.orders.send(Order { job: Box::new(job), errand, needs_whole_store: matches!(purpose, Purpose::Destructor) });
+        _ = self.orders.send(Order {
+            job: Box::new(job),
+            errand,
+            needs_whole_store: matches!(purpose, Purpose::Destructor),
+        });
         let answered = instance.watch(purpose, async {
             match answer.await {
                 Ok(output) => output,
@@ -68,7 +72,9 @@ impl Sender {
 
 /// Runs until the instance dies.
 pub(super) async fn serve(instance: Arc<Instance>, mut guest: Box<Guest>, mut orders: mpsc::UnboundedReceiver<Order>) {
-    let Ok(Err(error)) = instance.watch(&Purpose::Unlimited, take_orders(&mut guest, &mut orders)).await else { return };
+    let Ok(Err(error)) = instance.watch(&Purpose::Unlimited, take_orders(&mut guest, &mut orders)).await else {
+        return;
+    };
     let is_asked = matches!(&instance.runner, Runner::Shared(sender) if sender.asked.load(SeqCst) > 0);
     instance.end(guest.explain(&error), if is_asked { Cause::DiedInCall } else { Cause::Died });
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Kind, Planned};
-use crate::unfit::Unfit;
 use crate::manifest::{Allow, Settings};
 use crate::program::Program;
+use crate::unfit::Unfit;
 use crate::version::Version;
 use crate::{Diagnostic, Manifest};
 
@@ -23,7 +23,8 @@ pub(super) fn kind(name: &str, settings: &Settings, program: &Program) -> Result
     }
     if settings.listen.is_some() && program.known.handler.is_none() {
         let message = format!("{name} has a `listen` key, but exports no `wasi:http` handler");
-        let help = "export `wasi:http/incoming-handler`; a component that opens its own socket takes `allow.bind` instead";
+        let help =
+            "export `wasi:http/incoming-handler`; a component that opens its own socket takes `allow.bind` instead";
         return Err(Unfit::new(message).key("listen").help(help));
     }
     if settings.listen.is_some() && settings.run.is_some() {
@@ -44,7 +45,8 @@ pub(super) fn folders(allow: &Allow, cache_dir: &Path) -> Result<(), Unfit> {
             let covers_cache = cache.ancestors().any(|path| resolved(path).starts_with(&real));
             if key == "allow.write" && (covers_cache || real.starts_with(resolved(&cache))) {
                 let message = format!("`allow.write` on {shown} covers the compile cache, {}", cache.display());
-                let help = "the host runs the cache as native code; grant another folder, or move the cache with --cache-dir";
+                let help =
+                    "the host runs the cache as native code; grant another folder, or move the cache with --cache-dir";
                 return Err(Unfit::new(message).key(key).help(help));
             }
         }
@@ -71,7 +73,8 @@ pub(super) fn warnings<'a>(
             let message = format!("{name} imports {}, but has no `{}`", need.what, need.keys.join("` or `"));
             warn(Unfit::new(message).help(format!("if it uses that, add a line such as `{}`", need.example)));
         }
-        if listen.is_some() && *kind == Kind::Service && settings.instances.is_none_or(|count| count == 1) && !is_async {
+        if listen.is_some() && *kind == Kind::Service && settings.instances.is_none_or(|count| count == 1) && !is_async
+        {
             let message = format!("{name} listens with one instance, so it serves one request at a time");
             warn(Unfit::new(message).key("listen").help("add `instances = 8`, unless its state must be in one place"));
         }

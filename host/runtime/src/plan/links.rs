@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::types::{Comparison, Origins};
 use super::{Kind, Link};
 use crate::Manifest;
-use crate::unfit::Unfit;
 use crate::manifest::Settings;
 use crate::program::{Interface, Program};
+use crate::unfit::Unfit;
 
 /// One component's links.
 #[derive(Default)]
@@ -54,12 +54,22 @@ impl<'a> Linker<'a> {
         resolved
     }
 
-    fn resolve_with(&self, name: &str, settings: &Settings, program: &Program, origins: &mut Origins) -> Result<Resolved, Unfit> {
+    fn resolve_with(
+        &self,
+        name: &str,
+        settings: &Settings,
+        program: &Program,
+        origins: &mut Origins,
+    ) -> Result<Resolved, Unfit> {
         let imports = &program.imports.linked;
-        if let Some(unused) = settings.links.keys().find(|key| !imports.iter().any(|import| import.name.is_called(key))) {
+        if let Some(unused) = settings.links.keys().find(|key| !imports.iter().any(|import| import.name.is_called(key)))
+        {
             let names: Vec<_> = imports.iter().map(|import| import.name.to_string()).collect();
-            let help = if names.is_empty() { "remove it".to_owned() } else { format!("it imports {}", names.join(", ")) };
-            return Err(Unfit::new(format!("{name} does not import {unused} from a component")).key("links").help(help));
+            let help =
+                if names.is_empty() { "remove it".to_owned() } else { format!("it imports {}", names.join(", ")) };
+            return Err(Unfit::new(format!("{name} does not import {unused} from a component"))
+                .key("links")
+                .help(help));
         }
         let mut resolved = Resolved::default();
         for import in imports {
@@ -69,7 +79,8 @@ impl<'a> Linker<'a> {
                 Err(_) if import.functions.is_empty() => continue,
                 found => found?,
             };
-            let mut comparison = Comparison { importer: origins, provider: (provider.index, &self.origins[provider.index]) };
+            let mut comparison =
+                Comparison { importer: origins, provider: (provider.index, &self.origins[provider.index]) };
             comparison.interfaces(import, provider.interface).map_err(|difference| {
                 Unfit::new(format!("{name} cannot import {} from {}: {difference}", import.name, provider.name))
                     .help(difference.help())
@@ -86,8 +97,10 @@ impl<'a> Linker<'a> {
         let chosen = settings.links.get(wanted.as_str()).or_else(|| settings.links.get(wanted.base()));
         let exporters = self.exporters.get(wanted.base()).into_iter().flatten().copied();
         let exporters = exporters.filter(|it| it.name != name && chosen.is_none_or(|chosen| chosen == it.name));
-        let (compatible, other_versions): (Vec<_>, Vec<_>) = exporters.partition(|it| it.interface.name.is_compatible(wanted));
-        let mut usable: Vec<_> = compatible.iter().copied().filter(|it| self.obstacle(name, settings, it).is_none()).collect();
+        let (compatible, other_versions): (Vec<_>, Vec<_>) =
+            exporters.partition(|it| it.interface.name.is_compatible(wanted));
+        let mut usable: Vec<_> =
+            compatible.iter().copied().filter(|it| self.obstacle(name, settings, it).is_none()).collect();
         // One component may export two versions of a track.
         usable.sort_by_key(|it| (it.index, it.interface.name != *wanted));
         usable.dedup_by_key(|it| it.index);

@@ -20,6 +20,7 @@ use crate::manifest::Settings;
 use crate::program::Program;
 use crate::reload::Previous;
 use crate::sandbox::{Secrets, Trust};
+use crate::unfit::Unfit;
 use crate::version::{Blueprint, Directory, Target, Version, Wiring};
 use crate::{Diagnostic, Manifest};
 use links::{Linker, Resolved};
@@ -84,7 +85,8 @@ impl Plan {
         for ((name, component), program) in manifest.components.iter().zip(programs) {
             let untouched = previous.and_then(|previous| previous.untouched(name));
             let settings = untouched.map_or(&component.settings, |version| &*version.settings);
-            let resolved = linker.resolve(name, settings).map_err(|unfit| problems.add(name, unfit.at(&manifest, name)));
+            let resolved =
+                linker.resolve(name, settings).map_err(|unfit| problems.add(name, unfit.at(&manifest, name)));
             let blueprint = blueprint(&platform, &manifest, name, settings, program)
                 .map_err(|unfit| problems.add(name, unfit.at(&manifest, name)));
             let (Ok(resolved), Ok(blueprint), true) = (resolved, blueprint, problems.0.is_empty()) else { continue };
@@ -111,7 +113,9 @@ impl Plan {
         let entries = wire(&manifest, &drafts);
         let warnings = checks::warnings(&manifest, entries.values().map(|entry| (&entry.planned, &*entry.version)));
         if let Some(problem) = platform.engines.cache_problem().filter(|_| previous.is_none()) {
-            tracing::warn!("{problem}; every start will compile again, unless you name another folder with --cache-dir");
+            tracing::warn!(
+                "{problem}; every start will compile again, unless you name another folder with --cache-dir"
+            );
         }
         if let Some(address) = manifest.admin.listen.filter(|address| address.port() != 0) {
             platform.admin_port.store(address.port(), Relaxed);
@@ -160,7 +164,7 @@ fn blueprint(
     name: &str,
     settings: &Settings,
     program: &Arc<Program>,
-) -> Result<Blueprint, crate::unfit::Unfit> {
+) -> Result<Blueprint, Unfit> {
     let mut settings = settings.clone();
     if manifest.lone && program.known.handler.is_none() {
         settings.listen = None;

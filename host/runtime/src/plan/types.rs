@@ -121,7 +121,10 @@ impl Comparison<'_> {
     fn payloads(&mut self, wanted: Option<Type>, found: Option<Type>) -> Compared {
         match (&wanted, &found) {
             (Some(wanted), Some(found)) => self.types(wanted, found),
-            _ => same(wanted.as_ref().map_or("nothing".into(), outline), found.as_ref().map_or("nothing".into(), outline)),
+            _ => same(
+                wanted.as_ref().map_or("nothing".into(), outline),
+                found.as_ref().map_or("nothing".into(), outline),
+            ),
         }
     }
 

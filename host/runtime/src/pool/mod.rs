@@ -156,7 +156,8 @@ impl Pool {
     /// Ends `claim` if it is in force, or with `None` whichever is.
     pub fn unreserve(&self, instance: &Instance, claim: Option<ClaimId>) {
         self.change(|seats, replies| {
-            seats.update(instance.id, replies, |seat| _ = seat.claim.take_if(|held| claim.is_none_or(|it| it == *held)));
+            seats
+                .update(instance.id, replies, |seat| _ = seat.claim.take_if(|held| claim.is_none_or(|it| it == *held)));
         });
     }
 

@@ -89,7 +89,9 @@ impl Seat {
         let admitted = |(turn, waiter): (&Turn, &Waiter)| self.admits(turn.0, waiter.key).then_some(*turn);
         match self.claim {
             None => self.queue.first_key_value().and_then(admitted),
-            Some(_) => self.queue.range(..(Class::Urgent, 0)).chain(self.queue.range((Class::Stop, 0)..)).find_map(admitted),
+            Some(_) => {
+                self.queue.range(..(Class::Urgent, 0)).chain(self.queue.range((Class::Stop, 0)..)).find_map(admitted)
+            }
         }
     }
 }
@@ -109,7 +111,9 @@ impl Seats {
         let class = if want.key.is_some() { Class::Reserved } else { want.class };
         let seat = match self.choose(want, class) {
             Ok((Some(seat), true)) => return Entered::Answered(Ok(self.seats[seat].lease(class))),
-            Ok(_) if want.is_caller && self.callers >= self.most_callers => return Entered::Answered(Err(Refusal::Full)),
+            Ok(_) if want.is_caller && self.callers >= self.most_callers => {
+                return Entered::Answered(Err(Refusal::Full));
+            }
             Ok((seat, _)) => seat.map(|seat| &mut self.seats[seat]),
             Err(refusal) => return Entered::Answered(Err(refusal)),
         };
@@ -128,7 +132,11 @@ impl Seats {
         if let Some(instance) = want.instance {
             let index = self.index(instance.id).ok_or(Refusal::Dead)?;
             let seat = &self.seats[index];
-            return if is_chained(seat) { Err(Refusal::Reserved) } else { Ok((Some(index), seat.admits(class, want.key))) };
+            return if is_chained(seat) {
+                Err(Refusal::Reserved)
+            } else {
+                Ok((Some(index), seat.admits(class, want.key)))
+            };
         }
         let mut least_busy: Option<(u32, usize)> = None;
         for (index, seat) in self.seats.iter().enumerate() {

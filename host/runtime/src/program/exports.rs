@@ -74,7 +74,8 @@ impl Known {
     /// `types` has the host's resources in place of the imported ones.
     pub(super) fn of(component: &Component, types: &types::Component, exports: &[Interface]) -> Result<Self> {
         let finder = Finder { component, types, exports };
-        let ours = |name| [format!("cotillion:lifecycle/{name}@0.1.0"), format!("cotillion:lifecycle-async/{name}@0.1.0")];
+        let ours =
+            |name| [format!("cotillion:lifecycle/{name}@0.1.0"), format!("cotillion:lifecycle-async/{name}@0.1.0")];
         let lifecycle = ours("lifecycle");
         let (start, stop) = (finder.find(&lifecycle, "start")?, finder.find(&lifecycle, "stop")?);
         let lifecycle = start.zip(stop).zip(finder.find(&lifecycle, "abortable")?);
@@ -105,7 +106,9 @@ impl Finder<'_> {
     {
         let wanted: Vec<_> = interfaces.iter().map(|name| Name(name.as_ref().to_owned())).collect();
         let exported = |matches: fn(&Name, &Name) -> bool| {
-            wanted.iter().find_map(|wanted| Some((wanted, &self.exports.iter().find(|it| matches(&it.name, wanted))?.name)))
+            wanted
+                .iter()
+                .find_map(|wanted| Some((wanted, &self.exports.iter().find(|it| matches(&it.name, wanted))?.name)))
         };
         let name = match (exported(Name::is_compatible), exported(|a, b| a.base() == b.base())) {
             (Some((_, name)), _) => name.as_str(),
@@ -114,11 +117,14 @@ impl Finder<'_> {
         };
         let engine = self.component.engine();
         let member = match self.types.get_export(engine, name).map(|item| item.ty) {
-            Some(ComponentItem::ComponentInstance(instance)) => instance.get_export(engine, function).map(|item| item.ty),
+            Some(ComponentItem::ComponentInstance(instance)) => {
+                instance.get_export(engine, function).map(|item| item.ty)
+            }
             _ => None,
         };
         let Some(ComponentItem::ComponentFunc(ty)) = member else { bail!("{name} has no function `{function}`") };
-        ty.typecheck::<P, R>(&self.types.instance_type()).with_context(|| format!("`{function}` of {name} has the wrong type"))?;
+        ty.typecheck::<P, R>(&self.types.instance_type())
+            .with_context(|| format!("`{function}` of {name} has the wrong type"))?;
         Ok(Some(Export { index: index(self.component, name, function)?, types: PhantomData }))
     }
 }

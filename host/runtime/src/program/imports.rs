@@ -73,12 +73,14 @@ impl Imports {
     /// The error completes a sentence that begins with the component's file.
     pub(super) fn of(component: &Component) -> Result<Self, String> {
         let (engine, ty) = (component.engine(), component.component_type());
-        let is_loose = |item: &ComponentItem| !matches!(item, ComponentItem::ComponentInstance(_) | ComponentItem::Type(_));
+        let is_loose =
+            |item: &ComponentItem| !matches!(item, ComponentItem::ComponentInstance(_) | ComponentItem::Type(_));
         if let Some((name, _)) = ty.imports(engine).find(|(_, item)| is_loose(&item.ty) && !is_alias(&item.ty)) {
             return Err(format!("imports `{name}` on its own, but only interfaces can be linked; put it in one"));
         }
         let is_hosts = |name: &str| {
-            name.split_once('/').is_some_and(|(package, _)| HOST_PACKAGES.contains(&package)) || sandbox::is_standard(name)
+            name.split_once('/').is_some_and(|(package, _)| HOST_PACKAGES.contains(&package))
+                || sandbox::is_standard(name)
         };
         Ok(Self {
             from_host: Interface::all(engine, ty.imports(engine).filter(|(name, _)| is_hosts(name))),

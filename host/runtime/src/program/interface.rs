@@ -27,7 +27,8 @@ impl Interface {
         let mut index = 0;
         for (name, item) in items {
             let ComponentItem::ComponentInstance(instance) = item.ty else { continue };
-            let mut interface = Self { name: Name(name.to_owned()), functions: IndexMap::new(), resources: IndexMap::new() };
+            let mut interface =
+                Self { name: Name(name.to_owned()), functions: IndexMap::new(), resources: IndexMap::new() };
             for (name, member) in instance.exports(engine) {
                 match member.ty {
                     ComponentItem::ComponentFunc(ty) => {
@@ -93,7 +94,13 @@ mod tests {
         for (a, b) in [("", ""), ("@1.0.0", "@1.4.2"), ("@0.2.9", "@0.2.0"), ("@0.2.0-draft", "@0.2.0-draft")] {
             assert!(compatible(a, b), "{a} and {b}");
         }
-        for (a, b) in [("", "@1.0.0"), ("@1.0.0", "@2.0.0"), ("@0.1.0", "@0.2.0"), ("@0.0.1", "@0.0.2"), ("@0.2.0-draft", "@0.2.0")] {
+        for (a, b) in [
+            ("", "@1.0.0"),
+            ("@1.0.0", "@2.0.0"),
+            ("@0.1.0", "@0.2.0"),
+            ("@0.0.1", "@0.0.2"),
+            ("@0.2.0-draft", "@0.2.0"),
+        ] {
             assert!(!compatible(a, b), "{a} and {b}");
         }
     }

@@ -63,7 +63,9 @@ impl Program {
 
 fn names_async(component: &Component) -> bool {
     let (engine, ty) = (component.engine(), component.component_type());
-    let is_async = |name: &str| name.starts_with("cotillion:lifecycle-async/") || name.starts_with("wasi:") && name.contains("@0.3.");
+    let is_async = |name: &str| {
+        name.starts_with("cotillion:lifecycle-async/") || name.starts_with("wasi:") && name.contains("@0.3.")
+    };
     let mut items = ty.imports(engine).chain(ty.exports(engine));
     items.any(|(name, item)| matches!(item.ty, ComponentItem::ComponentInstance(_)) && is_async(name))
 }

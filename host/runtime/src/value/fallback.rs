@@ -15,7 +15,10 @@ pub(crate) enum Fallback {
     Text,
     CallError,
     /// The cases of a variant: one for a call that was never delivered, and one for the rest.
-    Cases { unavailable: u64, other: u64 },
+    Cases {
+        unavailable: u64,
+        other: u64,
+    },
 }
 
 impl Fallback {

@@ -17,7 +17,8 @@ const MOST_SEARCHED: u32 = 1 << 20;
 
 /// Reads a tuple. A message that is too large is not an error, as that would kill its sender.
 pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw], at: At) -> Result<Message<Local>> {
-    let mut reader = Reader { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default(), searches: None };
+    let mut reader =
+        Reader { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default(), searches: None };
     if let At::Memory(address) = at {
         reader.elements(ty, address, 1)?;
     }
