@@ -22,7 +22,7 @@ fn plain_and_async_components_start_in_one_order_and_stop_in_reverse() {
         components.b = {{ wasm = "scripted.wasm", config.start = "say $(value a) two", config.stop = "call a sleep 1" }}
         [components.c]
         wasm = "async_scripted.wasm"
-        config.start = "log $(name) sees $(names): $(value b) $(config word)"
+        config.start = "log $(name) sees $(names) with $(value b) $(config word)"
         config.word = "three"
         config.stop = "log $(call b say still here)"
         "#
@@ -31,7 +31,7 @@ fn plain_and_async_components_start_in_one_order_and_stop_in_reverse() {
     assert_eq!(host.stop(), 0);
     assert_eq!(host.names("component_start_succeeded"), ["a", "b", "c"]);
     assert_eq!(host.names("component_stop_succeeded"), ["c", "b", "a"]);
-    assert_logged_in_order(&host, &["c sees a b: one two three", "still here"]);
+    assert_logged_in_order(&host, &["c sees a b with one two three", "still here"]);
 }
 
 #[test]

@@ -12,6 +12,11 @@ fn resources_are_made_borrowed_passed_back_and_dropped() {
         assert_eq!(host.script("api", "use a get thing; use b get thing; pair b a"), "1\n2\n2 1");
         assert_eq!(host.script("api", "consume a; link get drops"), "1");
         assert_eq!(host.script("api", "close b; link get drops"), "2");
+        // A destructor runs ahead of later calls.
+        host.script(
+            "api",
+            "repeat 200 (new c (set c dropped); link set c held; close c; if $(link get c) held (error late))",
+        );
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use futures::FutureExt;
 use tokio::sync::Notify;
+use tokio::task::coop::unconstrained;
 use wasmtime::component::ResourceAny;
 
 use crate::instance::{Door, Errand, Instance, Purpose};
@@ -84,7 +86,7 @@ impl Object {
         let key = claim.as_ref().map(|claim| claim.id);
         let ticket =
             home.version.pool.enter(&Want { class: Class::Urgent, instance: Some(&home), key, ..Want::default() });
-        runtime.spawn(async move {
+        let mut destructor = Box::pin(async move {
             if let Ok(lease) = ticket.await {
                 let job = Door::job(move |door| Box::pin(door.destroy(resource)));
                 _ = home.execute(&Purpose::Destructor, Errand::default(), job).await;
@@ -92,6 +94,10 @@ impl Object {
             }
             home.objects.count.fetch_sub(1, Relaxed);
         });
+        // An async instance admits later calls at once, so only being sent first puts this ahead of them.
+        if !self.home.version.program.is_async || unconstrained(&mut destructor).now_or_never().is_none() {
+            runtime.spawn(destructor);
+        }
     }
 }
 
