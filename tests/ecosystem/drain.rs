@@ -39,6 +39,32 @@ fn a_body_that_is_still_streaming_is_finished() {
 }
 
 #[test]
+fn a_stock_services_work_after_its_response_is_awaited() {
+    for keys in ["", "instances = 1"] {
+        let mut host = lone("async_http", keys).start();
+        for gate in ["a", "b"] {
+            assert_eq!(host.script("api", &format!("send early; finish; gate {gate}; log {gate} is done")), "early");
+        }
+        drain(&host);
+        for gate in ["b", "a"] {
+            assert_eq!(host.get("admin", "/health/live").json()["state"], "draining");
+            host.project().open_gate(gate);
+            host.wait_log(&format!("{gate} is done"));
+        }
+        assert_eq!(host.wait_exit(), 0);
+    }
+}
+
+#[test]
+fn a_stock_services_endless_task_is_cut_at_the_timeout() {
+    for keys in ["", "instances = 1"] {
+        let mut host = lone("async_http", &format!("{keys}\n[shutdown]\ndrain-timeout = 200")).start();
+        host.script("api", "spawn (forever sleep 10)");
+        assert_eq!(host.stop(), 0);
+    }
+}
+
+#[test]
 fn a_task_that_has_begun_a_request_holds_the_drain_and_can_still_call_earlier_components() {
     let mut host = pair(BOTH_ASYNC, "config.stop = 'log db has $(get row)'", "").start();
     assert_eq!(host.script("api", "begin-request; spawn (gate job; link set row saved; end-request); say ok"), "ok");

@@ -43,14 +43,6 @@ fn with_instances_it_keeps_its_state_and_takes_many_requests_at_once() {
 }
 
 #[test]
-fn a_fresh_instance_may_finish_its_work_after_the_response() {
-    let host = lone("async_http", "").start();
-    assert_eq!(host.script("api", "send early; finish; gate after; log the rest is done"), "early");
-    host.project().open_gate("after");
-    host.wait_log("the rest is done");
-}
-
-#[test]
 fn a_lone_service_runs_with_no_manifest() {
     let project = project!();
     let mut host = project.copy_guest("async-http", "app.wasm").run_with(&["app.wasm", "--listen", "127.0.0.1:0"]);

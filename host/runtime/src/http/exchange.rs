@@ -105,8 +105,10 @@ async fn exchange_p3(
             _ = dropped.await;
         }
     }
-    if version.kind == Kind::Handler {
-        door.background_tasks().await;
+    match version.kind {
+        Kind::Handler => door.background_tasks().await,
+        Kind::WarmHandler => door.count_background_tasks()?,
+        _ => {}
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::mem::{swap, take};
 
 use futures::future::BoxFuture;
-use wasmtime::component::{self, Accessor, ComponentNamedList, Lift, Lower, ResourceAny};
+use wasmtime::component::{self, Accessor, AccessorTask, ComponentNamedList, Lift, Lower, ResourceAny};
 use wasmtime::{AsContextMut, Result, StoreContextMut, bail};
 
 use super::{Errand, State};
@@ -104,6 +104,19 @@ impl<'a> Door<'a> {
         }
     }
 
+    /// Counts those tasks as one request, for a guest that cannot call `begin-request` itself.
+    pub fn count_background_tasks(&mut self) -> Result<()> {
+        let is_counted = self.with(|mut store, _| {
+            let state = store.data_mut();
+            state.lingering.replace(state.instance.context.begin_request()).is_some()
+        });
+        match self.access {
+            // Wasmtime wakes only the latest of those who wait for the tasks.
+            Access::Shared(accessor) if !is_counted => accessor.spawn(Linger).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Lets out what a guest that has finished has written.
     pub async fn flush(&mut self) {
         if let Access::Whole(store) = &mut self.access {
@@ -150,5 +163,15 @@ impl<'a> Door<'a> {
             store.data_mut().pass_trace_on();
         });
         result
+    }
+}
+
+struct Linger;
+
+impl AccessorTask<State> for Linger {
+    async fn run(self, accessor: &Accessor<State>) -> Result<()> {
+        std::future::poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)).await;
+        accessor.with(|mut access| access.data_mut().lingering = None);
+        Ok(())
     }
 }

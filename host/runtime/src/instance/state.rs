@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cotillion_lifecycle::InFlight;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use wasmtime::component::GuestTaskId;
 use wasmtime::{Result, StoreContextMut};
@@ -27,6 +28,8 @@ pub(crate) struct State {
     pub claims: BTreeMap<ClaimId, u32>,
     /// How many of its own `reservation`s it holds.
     pub reservations: u32,
+    /// Keeps a drain waiting for the tasks that a stock handler's requests have left running.
+    pub lingering: Option<InFlight>,
     /// Last, so that the destructors of all that it held are queued before it counts as gone.
     _alive: TaskTrackerToken,
 }
@@ -40,6 +43,7 @@ impl State {
             errands: BTreeMap::new(),
             claims: BTreeMap::new(),
             reservations: 0,
+            lingering: None,
             _alive: instance.stores.token(),
         })
     }
