@@ -1,12 +1,12 @@
 //! Wasmtime's engines and their cache.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Cache, CacheConfig, Config, WasmFeatures, format_err};
+use wasmtime::{Cache, CacheConfig, Config, Enabled, PoolingAllocationConfig, WasmFeatures, ensure, format_err};
 
 use crate::instance::State;
 use crate::manifest::{self, Cpu};
@@ -22,30 +22,46 @@ const FEATURES: WasmFeatures = WasmFeatures::WASM2
     .union(WasmFeatures::TAIL_CALL)
     .union(WasmFeatures::WIDE_ARITHMETIC);
 
-/// One engine for WASI 0.2 and one for async guests, each made when it is first needed.
-/// They are apart because support for concurrency makes every call several times dearer.
+/// How many per-request instances at once can reuse the memory and stack of an earlier one.
+const RECYCLED: u32 = 128;
+
+/// An engine of each [`Flavor`], made when it is first needed.
 pub(crate) struct Engines {
     settings: manifest::Engine,
     cache_dir: PathBuf,
     cache: OnceLock<Result<Cache, String>>,
-    unwritable: AtomicBool,
-    engines: [OnceLock<Result<Engine, String>>; 2],
+    ledger: Mutex<Ledger>,
+    engines: [OnceLock<Result<Engine, String>>; 3],
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Flavor {
+    /// For WASI 0.2.
     Plain,
+    /// Apart, because support for concurrency makes every call several times dearer.
     Async,
+    /// Plain, with a pool of memories and stacks, for instances that last for one request.
+    Recycling,
 }
 
 pub(crate) struct Engine {
     /// Has everything that the host provides.
     pub linker: Linker<State>,
+    /// The places that are left in a recycling engine's pool.
+    pub room: Arc<Semaphore>,
+}
+
+/// Wasmtime only counts what its cache did, so each compilation takes one from those counts.
+#[derive(Default)]
+struct Ledger {
+    hits: usize,
+    stores: usize,
+    is_unwritable: bool,
 }
 
 impl Engines {
     pub fn new(settings: manifest::Engine, cache_dir: PathBuf) -> Self {
-        Self { settings, cache_dir, cache: OnceLock::new(), unwritable: false.into(), engines: Default::default() }
+        Self { settings, cache_dir, cache: OnceLock::new(), ledger: Mutex::default(), engines: Default::default() }
     }
 
     pub fn get(&self, flavor: Flavor) -> wasmtime::Result<&Engine> {
@@ -53,22 +69,26 @@ impl Engines {
         self.engines[flavor as usize].get_or_init(make).as_ref().map_err(|error| format_err!("{error}"))
     }
 
-    /// Also says whether the code came from the cache. Call it for one component at a time.
+    /// Also says whether the code came from the cache.
     pub fn compile(&self, binary: &[u8], flavor: Flavor) -> wasmtime::Result<(Component, bool)> {
-        let counts = || self.cache().map_or((0, 0), |cache| (cache.cache_hits(), cache.cache_misses()));
-        let before = counts();
         let component = Component::from_binary(self.get(flavor)?.linker.engine(), binary)?;
-        let after = counts();
+        let mut ledger = self.ledger.lock();
         // Wasmtime counts a miss only once it has stored the result.
-        self.unwritable.fetch_or(after == before, Relaxed);
-        Ok((component, after.0 > before.0))
+        let (hits, stores) = self.cache().map_or((0, 0), |cache| (cache.cache_hits(), cache.cache_misses()));
+        let cached = ledger.hits < hits;
+        match (cached, ledger.stores < stores) {
+            (true, _) => ledger.hits += 1,
+            (false, true) => ledger.stores += 1,
+            (false, false) => ledger.is_unwritable = true,
+        }
+        Ok((component, cached))
     }
 
     /// Why something that was compiled could not be kept, if that has happened.
     pub fn cache_problem(&self) -> Option<String> {
         let cause = self.cache.get()?.as_ref().err().map(|cause| format!(": {cause}")).unwrap_or_default();
         let folder = self.cache_dir.display();
-        self.unwritable.load(Relaxed).then(|| format!("cannot write to the compile cache in {folder}{cause}"))
+        self.ledger.lock().is_unwritable.then(|| format!("cannot write to the compile cache in {folder}{cause}"))
     }
 
     fn cache(&self) -> Option<&Cache> {
@@ -100,8 +120,33 @@ impl Engines {
             // Naming a target, even this machine's, turns off the detection of its features.
             config.target(&target_lexicon::HOST.to_string())?;
         }
+        if flavor == Flavor::Recycling {
+            ensure!(self.settings.reservation >= manifest::Engine::default().reservation, "address space is short");
+            config.allocation_strategy(recycling());
+        }
         let engine = wasmtime::Engine::new(&config)?;
         ticker::add(&engine)?;
-        Ok(Engine { linker: api::linker(&engine, is_async)? })
+        Ok(Engine { linker: api::linker(&engine, is_async)?, room: Arc::new(Semaphore::new(RECYCLED as usize)) })
     }
+}
+
+/// Each of the `RECYCLED` places has the most that a component may need, so one with a place never lacks anything.
+/// A component that needs more is refused by this engine, and runs in the plain one.
+fn recycling() -> PoolingAllocationConfig {
+    const TABLES: u32 = 4;
+    const MODULES: u32 = 64;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(RECYCLED)
+        .total_stacks(RECYCLED)
+        .max_memories_per_component(1)
+        .total_memories(RECYCLED)
+        .max_tables_per_component(TABLES)
+        .total_tables(RECYCLED * TABLES)
+        .table_elements(1 << 20)
+        .max_core_instances_per_component(MODULES)
+        .total_core_instances(RECYCLED * MODULES)
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(4 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
 }

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures::{StreamExt, stream};
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use crate::engine::Engines;
@@ -97,7 +99,8 @@ pub(crate) struct Platform {
     pub engines: Engines,
     /// 0 while there is no admin listener.
     pub admin_port: Arc<AtomicU16>,
-    by_digest: Mutex<HashMap<String, Weak<Program>>>,
+    /// Each is locked while it is compiled, so that two files with one content are compiled once.
+    by_digest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Weak<Program>>>>>,
 }
 
 /// Diagnostics, each with the component that it is about.
@@ -137,27 +140,35 @@ impl Platform {
         manifest: &Manifest,
         keep: impl Fn(&str) -> Option<Arc<Program>>,
     ) -> Result<Vec<Arc<Program>>, Problems> {
-        self.by_digest.lock().retain(|_, program| program.strong_count() > 0);
-        let (mut programs, mut problems) = (Vec::new(), Problems::default());
-        let mut by_source = HashMap::new();
-        for (name, manifest::Component { settings, .. }) in &manifest.components {
-            if let Some(program) = keep(name) {
-                programs.push(program);
-                continue;
-            }
-            let key = (&settings.wasm, settings.sha256.as_deref());
-            if !by_source.contains_key(&key) {
-                let loaded = self.program(name, key.0, key.1).await;
-                by_source.insert(key, loaded.map_err(|refusal| problems.add(name, refusal.at(manifest, name))).ok());
-            }
-            programs.extend(by_source[&key].clone());
+        self.by_digest.lock().retain(|_, slot| slot.try_lock().map_or(true, |program| program.strong_count() > 0));
+        let kept: Vec<_> = manifest.components.keys().map(|name| keep(name)).collect();
+        let mut first_users = IndexMap::new();
+        for ((name, component), _) in manifest.components.iter().zip(&kept).filter(|(_, kept)| kept.is_none()) {
+            first_users.entry(source_of(component)).or_insert(name);
         }
-        problems.or(programs)
+        let loads: Vec<_> =
+            first_users.iter().map(|((wasm, sha256), name)| self.program(name, wasm, *sha256)).collect();
+        let at_once = std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1);
+        let loaded: Vec<_> = stream::iter(loads).buffered(at_once).collect().await;
+
+        let (mut by_source, mut problems) = (HashMap::new(), Problems::default());
+        for ((source, name), loaded) in first_users.into_iter().zip(loaded) {
+            match loaded {
+                Ok(program) => _ = by_source.insert(source, program),
+                Err(unfit) => problems.add(name, unfit.at(manifest, name)),
+            }
+        }
+        problems.or(())?;
+        let program =
+            |(kept, component): (Option<_>, _)| kept.unwrap_or_else(|| by_source[&source_of(component)].clone());
+        Ok(kept.into_iter().zip(manifest.components.values()).map(program).collect())
     }
 
     async fn program(self: &Arc<Self>, name: &str, wasm: &Wasm, sha256: Option<&str>) -> Result<Arc<Program>, Unfit> {
         let source = Source::read(&self.loader, name, wasm, sha256).await?;
-        if let Some(program) = self.by_digest.lock().get(&source.sha256).and_then(Weak::upgrade) {
+        let slot = self.by_digest.lock().entry(source.sha256.clone()).or_default().clone();
+        let mut slot = slot.lock().await;
+        if let Some(program) = slot.upgrade() {
             return Ok(program);
         }
         (self.loader.progress)(Progress::Compiling { component: name });
@@ -167,7 +178,11 @@ impl Platform {
             compiling.await.map_err(|error| Unfit::new(format!("cannot compile {wasm}: {error}")))??;
         (self.loader.progress)(Progress::Compiled { component: name, cached, duration: began.elapsed() });
         let program = Arc::new(program);
-        self.by_digest.lock().insert(program.sha256.clone(), Arc::downgrade(&program));
+        *slot = Arc::downgrade(&program);
         Ok(program)
     }
+}
+
+fn source_of(component: &manifest::Component) -> (&Wasm, Option<&str>) {
+    (&component.settings.wasm, component.settings.sha256.as_deref())
 }

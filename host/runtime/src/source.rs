@@ -42,7 +42,8 @@ impl Source {
                     .map_err(|error| Unfit::new(format!("cannot pull {wasm}: {error}")))?
             }
         };
-        let sha256 = format!("{:x}", Sha256::digest(&bytes));
+        let hashing = tokio::task::spawn_blocking(|| (format!("{:x}", Sha256::digest(&bytes)), bytes));
+        let (sha256, bytes) = hashing.await.map_err(|error| Unfit::new(format!("cannot read {wasm}: {error}")))?;
         if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
             return Err(Unfit::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))
                 .key("sha256")

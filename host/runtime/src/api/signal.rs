@@ -24,9 +24,8 @@ type This = Resource<GuestSignal>;
 
 pub(super) fn define(types: &mut Interface<'_>) -> Result<()> {
     resource::<GuestSignal>(types, "signal")?;
-    let signals: [(_, fn(&Context) -> Signal); 3] =
-        [("abort", Context::abort_signal), ("drain", Context::drain_signal), ("stop", Context::stop_signal)];
-    for (name, signal) in signals {
+    let of_context: [fn(&Context) -> Signal; 3] = [Context::abort_signal, Context::drain_signal, Context::stop_signal];
+    for (name, signal) in ["abort", "drain", "stop"].into_iter().zip(of_context) {
         types.func_wrap(&format!("[method]context.{name}-signal"), move |mut store, _: (context::This,)| {
             let state = store.data_mut();
             state.give(GuestSignal(signal(&state.instance.context)))

@@ -25,6 +25,9 @@ pub(super) struct Call {
     pub arguments: Message<Passed>,
 }
 
+/// The instance that made the provider's resources among a call's arguments, and the claim that they bring.
+type Home<'a> = (&'a Instance, Option<Arc<Claim>>);
+
 impl Call {
     pub async fn deliver(mut self) -> Result<Message<Passed>, Unanswered> {
         let Target { provider, function } = self.importer.target(self.slot);
@@ -74,8 +77,7 @@ impl Call {
         if result.size > limit { Err(Unanswered::too_large(provider, limit)) } else { Ok(result) }
     }
 
-    /// The instance that made the provider's resources among the arguments, and the claim that they bring.
-    fn home(&self, provider: &Version) -> Result<Option<(&Instance, Option<Arc<Claim>>)>, Unanswered> {
+    fn home(&self, provider: &Version) -> Result<Option<Home<'_>>, Unanswered> {
         let handles = self.arguments.handles.iter();
         let theirs = handles.filter(|it| Arc::ptr_eq(&it.object.home.version.slot, &provider.slot));
         let Some(home) = theirs.clone().next().map(|first| &first.object.home) else { return Ok(None) };

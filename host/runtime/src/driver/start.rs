@@ -55,16 +55,10 @@ async fn call_start(instance: &Instance, lifecycle: Lifecycle, trace: Trace) -> 
 async fn run(lease: &Lease, trace: Trace) -> Result<(), Error> {
     let instance = &lease.instance;
     let export = instance.version.program.known.run.expect("the plan has checked that a command exports `run`");
-    let job = Door::job(move |door| {
-        Box::pin(async move {
-            door.call(export, ()).await?.0.map_err(|()| I32Exit(1))?;
-            door.flush().await;
-            Ok(())
-        })
-    });
+    let job =
+        Door::job(move |door| Box::pin(async move { Ok(door.call(export, ()).await?.0.map_err(|()| I32Exit(1))?) }));
     let outcome = instance.execute(&Purpose::Unlimited, Errand::traced(trace), job).await;
-    instance.version.pool.remove(instance);
-    instance.kill().await;
+    instance.finish().await;
     outcome.or_else(|death| death.unless_exited())
 }
 

@@ -21,32 +21,23 @@ pub(super) async fn stop(instance: Arc<Instance>, trace: Trace) -> Result<(), Er
     let mut killed_if_dropped = KillOnDrop(Some(&instance));
     let (pool, policy) = (&instance.version.pool, &instance.version.policy);
     pool.set_open(&instance, false);
-    let lease = wait_until_idle(&instance).await;
+    let _lease = wait_until_idle(&instance).await;
 
-    let export = instance.version.program.known.lifecycle.map(|lifecycle| lifecycle.stop);
-    let job = Door::job(move |door| {
-        Box::pin(async move {
-            let answer = match export {
-                Some(export) => door.call(export, ()).await?.0,
-                None => Ok(()),
-            };
-            door.flush().await;
-            Ok(answer.err())
-        })
-    });
     instance.set_reporting(false)?;
-    let outcome = match instance.version.kind {
-        Kind::Handler => Ok(None),
-        _ => instance.execute(&Purpose::Unlimited, Errand::traced(trace), job).await,
+    let outcome = match instance.program.known.lifecycle.filter(|_| instance.version.kind == Kind::Service) {
+        Some(lifecycle) => {
+            let job = Door::job(move |door| Box::pin(door.call(lifecycle.stop, ())));
+            instance.execute(&Purpose::Unlimited, Errand::traced(trace), job).await.map(|(answer,)| answer.err())
+        }
+        None => Ok(None),
     };
-    drop(lease);
     if let Some(refusal) = outcome.or_else(|death| death.unless_exited())? {
         // It stays up, for the next stop to try again (rule 9).
         killed_if_dropped.0 = None;
         instance.set_reporting(true)?;
         return Err(policy.clean(&refusal).into());
     }
-    instance.kill().await;
+    instance.finish().await;
     Ok(())
 }
 

@@ -22,7 +22,6 @@ type Respond = oneshot::Sender<Response<Body>>;
 
 /// Sends the response as soon as there is a head, and ends when the guest has done all its work.
 pub(super) fn job(
-    handler: Handler,
     request: Request<RequestBody>,
     authority: Authority,
     progress: Arc<Progress>,
@@ -30,7 +29,8 @@ pub(super) fn job(
 ) -> impl Job<()> {
     Door::job(move |door| {
         let request = request.map(|body| Upload::new(body, progress.clone()));
-        match handler {
+        let handler = door.with(|store, _| store.data().instance.program.known.handler);
+        match handler.expect("the plan has checked that what listens has a handler") {
             Handler::P2(export) => Box::pin(exchange_p2(door, export, request, progress, respond)),
             Handler::P3(export) => Box::pin(exchange_p3(door, export, request, authority, progress, respond)),
         }
@@ -68,6 +68,9 @@ async fn exchange_p2(
         }
         (None, Some(code)) => door.with(|store, _| warn_of_error(&store.data().instance.version, code)),
         (None, None) => {}
+    }
+    if door.with(|store, _| store.data().instance.version.kind == Kind::Handler) {
+        door.flush().await;
     }
     Ok(())
 }

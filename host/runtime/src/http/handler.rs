@@ -53,10 +53,9 @@ async fn serve(
             StatusCode::SERVICE_UNAVAILABLE
         })?;
     let version = &lease.instance.version;
-    let handler = version.program.known.handler.ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
     let (pace, progress) = Pace::new(version.settings.limits.call, client);
     let (respond, mut head) = oneshot::channel();
-    let job = exchange::job(handler, request, authority, progress.clone(), respond);
+    let job = exchange::job(request, authority, progress.clone(), respond);
     let running = version.requests.running.token();
     let mut handling = Inline::new(async move {
         let _running = running;

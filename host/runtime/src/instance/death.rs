@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
 
 use cotillion_lifecycle::{Cause, Error, ErrorKind};
+use futures::FutureExt;
 use tokio::task::coop::unconstrained;
 
-use super::{Instance, Purpose, Runner};
+use super::{Door, Errand, Instance, Purpose, Runner};
 use crate::ticker;
 
 #[derive(Clone)]
@@ -68,6 +69,16 @@ impl Drop for Unfinished<'_> {
 impl Instance {
     pub fn is_dead(&self) -> bool {
         self.death.get().is_some()
+    }
+
+    /// Ends an instance that has done all its work, once what it has written is out. The caller holds its lease.
+    pub async fn finish(&self) {
+        if !matches!(self.runner, Runner::Fresh) {
+            let flush = Door::job(|door| Box::pin(door.flush().map(Ok)));
+            _ = self.execute(&Purpose::Flush, Errand::default(), flush).await;
+        }
+        self.version.pool.remove(self);
+        self.kill().await;
     }
 
     /// Ends it at once. The future resolves when its stores have been dropped.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cotillion_lifecycle::{Cause, Error, ErrorKind};
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::{AsContextMut, Result, Store, UpdateDeadline, component};
 use wasmtime_wasi::I32Exit;
 
@@ -17,17 +18,22 @@ const RECORDS_PER_CALL: usize = 8;
 pub(super) struct Guest {
     pub store: Store<State>,
     pub exports: component::Instance,
+    /// In the recycling engine. After the store, which must give its memory back first.
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl Guest {
-    pub async fn instantiate(instance: &Arc<Instance>) -> Result<Box<Self>, Death> {
+    pub async fn instantiate(
+        instance: &Arc<Instance>,
+        place: Option<OwnedSemaphorePermit>,
+    ) -> Result<Box<Self>, Death> {
         let mut store = new_store(instance).map_err(|error| {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
             instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;
-        let instantiating = instance.version.program.pre.instantiate_async(&mut store);
+        let instantiating = instance.program.pre.instantiate_async(&mut store);
         match instance.watch(&Purpose::Instantiation, instantiating).await? {
-            Ok(exports) => Ok(Box::new(Self { store, exports })),
+            Ok(exports) => Ok(Box::new(Self { store, exports, _place: place })),
             Err(error) => Err(instance.end(explain(&mut store, &error), Cause::Died)),
         }
     }
@@ -45,7 +51,7 @@ impl Guest {
 
 fn new_store(instance: &Arc<Instance>) -> Result<Store<State>> {
     let limits = instance.version.settings.limits;
-    let mut store = Store::new(instance.version.program.pre.engine(), State::new(instance)?);
+    let mut store = Store::new(instance.program.pre.engine(), State::new(instance)?);
     store.limiter(|state| state.sandbox.limiter());
     store.set_hostcall_fuel(limits.message.max(LEAST_FUEL) as usize);
     State::fit_handles(store.as_context_mut());

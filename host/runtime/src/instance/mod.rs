@@ -26,6 +26,7 @@ pub(crate) use state::State;
 use crate::Kind;
 use crate::call::Objects;
 use crate::pool::Lease;
+use crate::program::Program;
 use crate::version::Version;
 use guest::Guest;
 
@@ -38,6 +39,8 @@ pub(crate) type CheckId = (HookKind, Arc<str>);
 pub(crate) struct Instance {
     pub id: u64,
     pub version: Arc<Version>,
+    /// The version's, or the recycled form of that.
+    pub program: Arc<Program>,
     pub context: Context,
     /// The resources that it has made for others.
     pub objects: Objects,
@@ -97,9 +100,14 @@ impl Instance {
                 (Runner::Shared(sender), Some(orders))
             }
         };
+        let (program, place) = match parent {
+            Some(_) => version.program.for_one_request(),
+            None => (version.program.clone(), None),
+        };
         let instance = Arc::new(Self {
             id: IDS.fetch_add(1, Relaxed),
             version,
+            program,
             context,
             objects: Objects::default(),
             hooks: Mutex::default(),
@@ -111,7 +119,7 @@ impl Instance {
             stores: parent.map_or_else(TaskTracker::new, |parent| parent.stores.clone()),
         });
         if has_store {
-            let guest = Guest::instantiate(&instance).await?;
+            let guest = Guest::instantiate(&instance, place).await?;
             match orders {
                 Some(orders) => drop(tokio::spawn(shared::serve(instance.clone(), guest, orders))),
                 None => instance.put_back(guest),

@@ -13,6 +13,8 @@ pub(crate) enum Purpose {
     Call,
     Destructor,
     Request(Pace),
+    /// Letting out what it has written, which bounds itself.
+    Flush,
     /// A start, stop, run, unit of work or hook. Any limit on these is the lifecycle's.
     Unlimited,
 }
@@ -40,7 +42,7 @@ impl Purpose {
                 Overrun::Limit => "a request",
                 Overrun::Drain => return format!("The component {name} was killed: a request outlasted the drain"),
             },
-            Self::Unlimited => std::future::pending().await,
+            Self::Flush | Self::Unlimited => std::future::pending().await,
         };
         if !matches!(self, Self::Request(_)) {
             tokio::time::sleep(limit).await;

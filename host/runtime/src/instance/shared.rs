@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cotillion_lifecycle::Cause;
-use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use wasmtime::Result;
 use wasmtime::component::{self, Accessor, AccessorTask};
@@ -21,9 +20,9 @@ pub(super) struct Sender {
 }
 
 pub(super) struct Order {
-    job: Box<dyn for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<Reply>> + Send>,
+    job: Box<dyn Job<Reply>>,
     errand: Errand,
-    /// Wasmtime runs a destructor only outside its event loop.
+    /// Destructors and flushes run outside wasmtime's event loop.
     needs_whole_store: bool,
 }
 
@@ -55,7 +54,7 @@ impl Sender {
         _ = self.orders.send(Order {
             job: Box::new(job),
             errand,
-            needs_whole_store: matches!(purpose, Purpose::Destructor),
+            needs_whole_store: matches!(purpose, Purpose::Destructor | Purpose::Flush),
         });
         let answered = instance.watch(purpose, async {
             match answer.await {

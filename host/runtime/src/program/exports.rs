@@ -47,10 +47,11 @@ pub(crate) struct Known {
     pub worker: Option<Export<(), Answer<Next>>>,
     pub hooks: Option<Export<HookRun, Answer<Option<String>>>>,
     pub handler: Option<Handler>,
-    pub run: Option<Export<(), (Result<(), ()>,)>>,
+    pub run: Option<Export<(), RunAnswer>>,
 }
 
 type CallAnswer = (Result<Bounded<Vec<u8>>, Bounded<String>>,);
+type RunAnswer = (Result<(), ()>,);
 type HookRun = (HookKind, String, Option<String>);
 
 #[derive(Clone, Copy)]
