@@ -89,6 +89,8 @@ macro_rules! scripted {
         /// A component calls this export of its core module while it is being instantiated.
         #[unsafe(no_mangle)]
         extern "C" fn _initialize() {
+            // libc has no environment until its constructors have run.
+            cotillion_sdk_async::wit_bindgen::rt::run_ctors_once();
             async_script::plain(&std::env::var("INSTANTIATE").unwrap_or_default()).unwrap();
         }
     };
