@@ -139,7 +139,7 @@ fn a_client_that_is_slower_than_the_call_limit_fails_only_itself() {
     let stalled_upload = Peer::request(host.address("api"), "try body", "content-length: 10\r\n");
     wait_in_flight(&host, 1);
     assert_survived(&host);
-    assert_eq!(stalled_upload.read_to_close(), "");
+    assert_contains(stalled_upload.read_to_close(), &["error: "]);
 
     let mut stalled_download = Peer::request(host.address("api"), ENDLESS, "");
     stalled_download.read_through("xxxx");

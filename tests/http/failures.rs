@@ -73,7 +73,7 @@ fn overload_gets_503_at_once_and_the_queue_is_still_served() {
 fn a_long_wait_in_the_queue_fails_only_the_waiter_and_a_body_may_outlast_the_call_limit() {
     let host = api("limits.call = '1500ms'").start();
     let drip = "repeat 1000000000 (send drop; sleep 20; if $(exists /gates/dry) true (error dry))";
-    let mut streaming = Peer::request(host.address("api"), &format!("quiet count n; quiet try ({drip})"), "");
+    let mut streaming = Peer::request(host.address("api"), &format!("quiet count n; try ({drip})"), "");
     streaming.read_through("drop");
 
     assert_eq!(script(&host, "count n").send().status, 503);

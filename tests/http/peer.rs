@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cotillion_test_support::{PATIENCE, eventually};
 
@@ -39,18 +39,20 @@ impl Peer {
     /// Reads up to the end of the next `text`.
     #[track_caller]
     pub fn read_through(&mut self, text: &str) -> String {
+        let deadline = Instant::now() + PATIENCE;
         loop {
             if let Some(at) = self.unread.windows(text.len()).position(|window| window == text.as_bytes()) {
                 return String::from_utf8_lossy(self.unread.drain(..at + text.len()).as_slice()).into();
             }
-            assert!(self.fill(), "closed before {text:?}, after {:?}", String::from_utf8_lossy(&self.unread));
+            assert!(self.fill(deadline), "closed before {text:?}, after {:?}", String::from_utf8_lossy(&self.unread));
         }
     }
 
     /// Reads until the host closes or resets the connection.
     #[track_caller]
     pub fn read_to_close(mut self) -> String {
-        while self.fill() {}
+        let deadline = Instant::now() + PATIENCE;
+        while self.fill(deadline) {}
         String::from_utf8_lossy(&self.unread).into()
     }
 
@@ -69,7 +71,8 @@ impl Peer {
     }
 
     #[track_caller]
-    fn fill(&mut self) -> bool {
+    fn fill(&mut self, deadline: Instant) -> bool {
+        assert!(Instant::now() < deadline, "the host never stops sending");
         let mut buffer = [0; 16 * 1024];
         let length = match self.stream.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::ConnectionReset => 0,
