@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{check, compile, ctl, deploy, inspect, log, new, run};
 
@@ -34,7 +35,7 @@ pub enum Command {
     /// Print the JSON Schema of system.toml
     Schema,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: Shell },
 }
 
 impl Command {
@@ -44,6 +45,13 @@ impl Command {
             _ => log::Options::default(),
         }
     }
+}
+
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "cotillion-host", &mut script);
+    // clap_complete 4.6 spells a name with a hyphen in two ways, so that bash would match no subcommand.
+    String::from_utf8_lossy(&script).replace("cotillion__subcmd__host", "cotillion__host")
 }
 
 /// The manifest that a command reads if it is given none.

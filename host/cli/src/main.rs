@@ -17,7 +17,7 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use tokio::runtime::{Builder, Runtime};
 
 use args::{Cli, Command};
@@ -51,11 +51,7 @@ fn perform(command: Command, log: &Log) -> Result<(), Failure> {
         Command::Ctl(args) => ctl::run(args),
         Command::Deploy(target) => deploy::run(target, log),
         Command::Schema => text::print_json(&cotillion_runtime::manifest::json_schema()),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
-            text::print(script)
-        }
+        Command::Completions { shell } => text::print(args::completions(shell)),
     }
 }
 

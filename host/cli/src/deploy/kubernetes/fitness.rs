@@ -106,6 +106,7 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
         _ => false,
     };
     for component in manifest.components.values() {
+        warnings.extend(written_secrets(manifest, component));
         if component.settings.allow.connect.iter().any(|grant| is_local(&grant.host)) {
             let warning =
                 manifest.diagnostic(&component.name, "allow.connect", "in a pod, loopback reaches only a sidecar");
@@ -113,4 +114,17 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
         }
     }
     warnings.into_iter().map(Diagnostic::warning).collect()
+}
+
+/// Variables and files were not read, so a value that is not empty is written in the manifest itself.
+fn written_secrets(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
+    let tables = [("config", &component.settings.config), ("env", &component.settings.env)];
+    let written = tables.into_iter().flat_map(|(table, values)| {
+        values.iter().filter(|(_, value)| !value.expose().is_empty()).map(move |(key, _)| format!("{table}.{key}"))
+    });
+    let warn = |key: String| {
+        let warning = manifest.diagnostic(&component.name, &key, format!("`{key}` will be in the ConfigMap for all to read"));
+        warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`")
+    };
+    written.filter(|key| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word))).map(warn).collect()
 }
