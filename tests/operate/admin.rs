@@ -5,9 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use cotillion_test_support::http::Request;
-use cotillion_test_support::{assert_contains, eventually, project};
-
-use crate::tool;
+use cotillion_test_support::{assert_contains, eventually, project, repository};
 
 const SYSTEM: &str = r#"
     [components.db]
@@ -58,7 +56,8 @@ fn metrics_count_what_happened_and_promtool_accepts_them() {
     assert!(metrics.body.lines().all(|line| line.starts_with("# ") || line.starts_with("cotillion_")));
 
     project.write("metrics", &metrics.body);
-    let mut promtool = Command::new(tool("promtool", "prometheus"));
+    let mut promtool = Command::new("promtool");
+    promtool.env("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), repository().join("target/tools").display()));
     let verdict =
         promtool.args(["check", "metrics"]).stdin(File::open(project.path("metrics")).unwrap()).output().unwrap();
     assert!(verdict.status.success(), "{verdict:?}");

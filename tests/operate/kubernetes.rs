@@ -98,9 +98,14 @@ fn what_could_not_work_in_a_pod_is_refused_with_the_fix() {
 #[test]
 fn what_would_work_badly_gets_a_warning() {
     let project = deployer().env("DATABASE_ADDRESS", "localhost:5432");
-    project.write("system.toml", &ORDERS.replace("baseline", "native").replace("\"5s\"", "0").replace("pool =", "Api_Token = 'hunter2', pool ="));
+    project.write(
+        "system.toml",
+        &ORDERS.replace("baseline", "native").replace("\"5s\"", "0").replace("pool =", "Api_Token = 'hunter2', pool ="),
+    );
     let outcome = project.output(&["deploy", "kubernetes"]);
     assert_eq!((outcome.code, outcome.stderr.matches("warning:").count()), (0, 4));
-    assert!(outcome.stderr.contains("`config.Api_Token` will be in the ConfigMap") && !outcome.stderr.contains("hunter2"));
+    assert!(
+        outcome.stderr.contains("`config.Api_Token` will be in the ConfigMap") && !outcome.stderr.contains("hunter2")
+    );
     assert_contains(outcome.stderr, &["cpu = \"baseline\"", "flip-window = \"5s\"", "sidecar"]);
 }

@@ -8,16 +8,7 @@ mod timeline;
 mod traces;
 mod watch;
 
-use std::process::Command;
-
-use cotillion_test_support::{Project, repository};
-
-/// The path of a program that `scripts/conda-tool` finds or installs.
-fn tool(program: &str, package: &str) -> String {
-    let found = Command::new(repository().join("scripts/conda-tool")).args([program, package]).output().unwrap();
-    assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
-    String::from_utf8(found.stdout).unwrap().trim().to_owned()
-}
+use cotillion_test_support::Project;
 
 /// The output of a command that must succeed.
 #[track_caller]

@@ -27,3 +27,15 @@ fn a_change_to_the_manifest_a_secret_or_a_component_reloads() {
     assert_eq!([(); 2].map(|()| host.script("api", "count n")), ["1", "1"], "each request has a fresh instance");
     assert_eq!(host.stop(), 0);
 }
+
+#[test]
+fn a_manifest_that_was_emptied_removes_nothing() {
+    let project = project!("{API}");
+    project.copy_guest("scripted", "build/api.wasm").write("key", "one");
+    let host = project.run_with(&["--watch"]);
+    host.wait_event("system_ready");
+    project.manifest("");
+    assert!(host.wait_event("component_reload_failed").message().contains("no components"));
+    assert_eq!(host.script("api", "config key"), "one");
+    assert!(project.output(&["check"]).stderr.contains("WARN  host: the manifest has no components"));
+}

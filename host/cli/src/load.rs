@@ -26,6 +26,13 @@ pub fn manifest(file: &Path, reader: &Reader) -> Result<Manifest, Diagnostic> {
     }
 }
 
+/// An empty system is valid, but is more often a file that was not saved.
+pub fn warn_if_empty(manifest: &Manifest) {
+    if manifest.components.is_empty() {
+        tracing::warn!("the manifest has no components");
+    }
+}
+
 /// A loader that shows its progress in `log`.
 pub fn loader(cache: &CacheArgs, log: &Log) -> Loader {
     let log = log.clone();

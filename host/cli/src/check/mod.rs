@@ -38,6 +38,7 @@ pub struct Args {
 pub async fn run(args: Args, log: &Log) -> Result<(), Failure> {
     let reader = if args.skip_secrets { Reader::new().skip_secrets() } else { Reader::new() };
     let plan = load::loader(&args.cache, log).load(load::manifest(&args.file, &reader)?).await?;
+    load::warn_if_empty(plan.manifest());
     if let Some(warnings) = Diagnostic::merge(plan.warnings().iter().cloned()) {
         log.diagnostic(Level::WARN, &warnings);
     }

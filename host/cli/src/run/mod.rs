@@ -76,6 +76,7 @@ impl Args {
 pub fn run(args: Args, log: &Log) -> Result<(), Failure> {
     raise_descriptor_limit();
     let manifest = args.manifest()?;
+    load::warn_if_empty(&manifest);
     let process = Arc::new(Process::new(args, &manifest, log)?);
     let outcome = crate::runtime()?.block_on(serve(&process, manifest));
     process.close();

@@ -65,6 +65,10 @@ async fn attempt(process: &Process, host: &Host, only: Option<&str>) -> Result<R
         ReloadError::Refused(diagnostic)
     };
     let manifest = tokio::task::block_in_place(|| process.args.manifest()).map_err(refuse)?;
+    if manifest.components.is_empty() && host.plan().components().len() > 0 {
+        let error = Diagnostic::new("the manifest has no components, so this reload would remove them all");
+        return Err(refuse(error.help("if the file is complete, use `ctl stop`, or start a new process")));
+    }
     process.watcher.iter().for_each(|watcher| watcher.add(&manifest));
     host.reload(manifest, only).await
 }

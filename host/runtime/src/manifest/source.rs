@@ -95,6 +95,7 @@ impl Source {
         let text = &self.text[line.clone()];
         let is_open = self.open_keys.iter().any(|at| line.contains(at)) && !text.contains('{');
         let is_header = text.trim_start().starts_with('[') && !text.contains([',', '=']);
+        let help = pasted(text);
         if !is_open && !is_header {
             let rest = text.trim_start().trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-.".contains(c));
             for byte in &mut self.masked[line.end - rest.len()..line.end] {
@@ -103,7 +104,7 @@ impl Source {
                 }
             }
         }
-        self.at(span, message)
+        help.into_iter().fold(self.at(span, message), Diagnostic::help)
     }
 
     pub(super) fn at(&self, span: Range<usize>, message: impl Into<String>) -> Diagnostic {
@@ -133,6 +134,19 @@ impl Source {
         let number = self.line_starts.partition_point(|&start| start <= offset);
         let end = self.line_starts.get(number).map_or(self.text.len(), |next| next - 1);
         (number, self.line_starts[number - 1]..end)
+    }
+}
+
+/// What to do about marks that come with text pasted from a page or a chat, and are hard to see.
+fn pasted(line: &str) -> Option<String> {
+    let is_unseen =
+        |c: &char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}'));
+    if line.trim_start().starts_with("```") {
+        Some("remove the Markdown fence around the manifest".to_owned())
+    } else if let Some(space) = line.chars().find(is_unseen) {
+        Some(format!("this line has the invisible character U+{:04X}; type a plain space instead", u32::from(space)))
+    } else {
+        line.contains(['“', '”', '‘', '’']).then(|| "this line has curly quotes; type straight ones instead".to_owned())
     }
 }
 

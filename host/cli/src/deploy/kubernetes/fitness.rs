@@ -123,8 +123,12 @@ fn written_secrets(manifest: &Manifest, component: &Component) -> Vec<Diagnostic
         values.iter().filter(|(_, value)| !value.expose().is_empty()).map(move |(key, _)| format!("{table}.{key}"))
     });
     let warn = |key: String| {
-        let warning = manifest.diagnostic(&component.name, &key, format!("`{key}` will be in the ConfigMap for all to read"));
+        let warning =
+            manifest.diagnostic(&component.name, &key, format!("`{key}` will be in the ConfigMap for all to read"));
         warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`")
     };
-    written.filter(|key| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word))).map(warn).collect()
+    written
+        .filter(|key| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word)))
+        .map(warn)
+        .collect()
 }

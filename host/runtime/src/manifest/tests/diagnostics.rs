@@ -22,6 +22,9 @@ fn syntax() {
         A,
         &[
             "timeouts = 30s",
+            "timeouts =\u{a0}\"30s\"",
+            "timeouts = “30s”",
+            "```",
             "wasm = \"b.wasm\"",
             "[components.a]",
             "[components.b",
