@@ -62,6 +62,7 @@ fn a_terminal_gets_colour_and_progress() {
     let mut session = project.spawn(terminal);
     assert_eq!(session.wait_exit(), 0);
     assert_contains(session.stdout(), &["compiling a", "\u{1b}[32mINFO", "compiled in ", "started in "]);
+    assert!(!session.stdout().split_once("started in ").unwrap().1.contains("compiling"), "the spinner is left behind");
 }
 
 #[test]

@@ -126,7 +126,7 @@ impl Log {
 
     /// Gives the reader its last chance.
     pub fn close(&self) {
-        self.show_activity(String::new());
+        self.spinner.iter().for_each(Spinner::close);
         self.report_dropped_within(usize::MAX);
         self.outbox.flush();
     }

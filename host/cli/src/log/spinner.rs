@@ -7,40 +7,55 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+const FRAME: Duration = Duration::from_millis(100);
+
 /// Drawing blocks while a terminal is paused, so it has a thread of its own.
 #[derive(Clone)]
 pub struct Spinner {
     bar: ProgressBar,
-    texts: Sender<String>,
+    /// Each text, with a sender that is dropped once it is on the terminal.
+    texts: Sender<(String, Sender<()>)>,
 }
 
 impl Spinner {
     pub fn new() -> Self {
         let style = |template| ProgressStyle::with_template(template).expect("the template is well formed");
         let bar = ProgressBar::new_spinner().with_style(style(""));
-        let (texts, received) = mpsc::channel::<String>();
+        let (texts, received) = mpsc::channel();
         let spinner = Self { bar: bar.clone(), texts };
         thread::spawn(move || {
-            while let Ok(mut text) = received.recv() {
-                bar.reset();
-                bar.set_style(style("{spinner:.cyan} {msg} {elapsed:.dim}"));
-                while !text.is_empty() {
-                    bar.set_message(text.clone());
-                    bar.tick();
-                    match received.recv_timeout(Duration::from_millis(100)) {
-                        Ok(next) => text = next,
-                        Err(RecvTimeoutError::Timeout) => {}
-                        Err(RecvTimeoutError::Disconnected) => return,
+            let mut is_shown = false;
+            loop {
+                match received.recv_timeout(if is_shown { FRAME } else { Duration::MAX }) {
+                    Ok((text, _drawn)) if text.is_empty() => {
+                        bar.finish_and_clear();
+                        is_shown = false;
                     }
+                    Ok((text, _drawn)) => {
+                        bar.set_message(text);
+                        if !std::mem::replace(&mut is_shown, true) {
+                            bar.set_style(style("{spinner:.cyan} {msg} {elapsed:.dim}"));
+                            bar.reset();
+                        }
+                    }
+                    Err(RecvTimeoutError::Timeout) => bar.tick(),
+                    Err(RecvTimeoutError::Disconnected) => return,
                 }
-                bar.finish_and_clear();
             }
         });
         spinner
     }
 
+    /// Empty text clears it.
     pub fn set(&self, text: String) {
-        _ = self.texts.send(text);
+        _ = self.texts.send((text, mpsc::channel().0));
+    }
+
+    /// Clears it, and waits for that unless the terminal is paused.
+    pub fn close(&self) {
+        let (drawn, done) = mpsc::channel();
+        _ = self.texts.send((String::new(), drawn));
+        _ = done.recv_timeout(FRAME);
     }
 
     /// A writer whose lines appear above the spinner.
