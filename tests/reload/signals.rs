@@ -59,6 +59,22 @@ fn after_the_switch_the_old_versions_finish_stopping_first() {
 }
 
 #[test]
+fn the_version_that_loses_leaves_the_port_open_for_the_flip_window() {
+    // The gate is before the switch, and then after it.
+    for (old_hook, new_start, outcome, version) in
+        [("say", "gate held", "component_reload_failed api", "1"), ("gate held", "say", "component_reloaded api", "2")]
+    {
+        let manifest =
+            |version, start: &str| format!("shutdown.flip-window = '1h'\n{}", system(version, start, "say", ""));
+        let host = start(&manifest(1, &format!("register drain leave (if $(reason) reload ({old_hook}) (say))")));
+        signal_at_the_gate(&host, &manifest(2, new_start));
+        host.project().open_gate("held");
+        host.wait_event(outcome);
+        assert_eq!(host.script("api", "call db config version"), version);
+    }
+}
+
+#[test]
 fn with_stop_first_the_old_version_is_not_brought_back() {
     let keys = "reload = 'stop-first'\nabortable = true";
     let mut host = start(&system(1, "log @start api1", "say", keys));

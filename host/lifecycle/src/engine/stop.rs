@@ -250,6 +250,8 @@ impl Pass for Stopping<'_> {
         if member.take_undrained() {
             engine.wind_down(member, Departure::Unready, &stop.reason, stop.deadline()).await;
         }
+        // A restart may have opened them again just as the drain began.
+        drop(member.close());
         member.end_repairs().await;
         if let Some(reason) = member.not_running() {
             member.kill_instances(&member.contexts()).await;

@@ -106,7 +106,8 @@ impl Member {
         let contexts: Vec<_> = indexes.map(|index| self.take_seat(index, terms)).collect();
         let result = async {
             self.launch_all(&contexts, terms).await?;
-            if open {
+            // A start that was interrupted is about to be stopped, and listeners may have closed already.
+            if open && !terms.interrupt.has_fired() {
                 self.open(&contexts[0], terms).await.map_err(NotStarted::Failed)?;
             }
             if terms.late {

@@ -49,7 +49,7 @@ impl SharedPort {
     pub fn let_go(&self) {
         let mut state = self.state.lock();
         state.holds -= 1;
-        state.close_if_unused();
+        state.close_if_unused(false);
     }
 
     /// The version that takes its requests now.
@@ -61,9 +61,11 @@ impl SharedPort {
 }
 
 impl State {
-    fn close_if_unused(&mut self) {
+    /// In a drain, the current version closes it whatever a reload still holds. Another version does not,
+    /// since it may go in the flip window.
+    fn close_if_unused(&mut self, by_current: bool) {
         let is_unused = self.owners.is_empty() && self.holds == 0;
-        if let Some((server, _)) = self.open.take_if(|(_, traffic)| is_unused || traffic.is_leaving()) {
+        if let Some((server, _)) = self.open.take_if(|(_, traffic)| is_unused || (by_current && traffic.is_leaving())) {
             server.close();
             self.closing = Some(server);
         }
@@ -99,7 +101,7 @@ impl Version {
         let closing = self.port.as_ref().and_then(|port| {
             let mut state = port.state.lock();
             state.owners.retain(|owner| owner.strong_count() > 0 && !std::ptr::eq(owner.as_ptr(), self));
-            state.close_if_unused();
+            state.close_if_unused(self.slot.current().is_some_and(|current| std::ptr::eq(&*current, self)));
             state.closing.clone().filter(|_| state.open.is_none())
         });
         let running = self.requests.running.clone();
