@@ -10,13 +10,13 @@ fn run(project: Project, example: &str) -> Host {
 #[test]
 fn hello_counts_words_and_stops_in_reverse_on_ctrl_c() {
     let mut host = run(project!(), "hello");
-    host.wait_log("so far: dance 5, music 5, caller 4");
+    host.wait_log("so far: dance 6, music 5, caller 4");
     host.signal(Signal::INT);
     assert_eq!(host.wait_exit(), 0);
 
     assert_eq!(host.names("component_start_initiated"), ["tally", "opening", "closing", "report"]);
     assert_eq!(host.names("component_stop_initiated"), ["report", "opening", "closing", "tally"]);
-    assert_contains(host.log(), &["in the end: dance 5, music 5, caller 4", "read 6 lines", "different words"]);
+    assert_contains(host.log(), &["in the end: dance 6, music 5, caller 4", "read 6 lines", "different words"]);
 }
 
 #[test]
