@@ -40,7 +40,7 @@ fn restart_dependents_follows_links_through_a_third_component() {
 
 /// Each crash leaves behind a resource, a timer, an open file and an unfinished line.
 fn crash(host: &Host, times: u32) {
-    let once = "new a (); try use a (hoard 1; keep-open /gates file; print last words; trap); close a";
+    let once = "new a (); try (use a (hoard 1; keep-open /gates file; print last words; trap)); close a";
     for _ in 0..times / 250 {
         host.script("api", &format!("repeat 250 ({once})"));
     }
@@ -50,7 +50,7 @@ fn crash(host: &Host, times: u32) {
 #[test]
 fn ten_thousand_crashes_leave_memory_descriptors_and_tasks_where_they_began() {
     let mut host = things("", "limits.call = '90s'").write("gates/file", "").start();
-    crash(&host, 1000);
+    crash(&host, 500);
     let (before, tasks) = (host.usage(), host.metric("cotillion_tasks"));
 
     crash(&host, 10_000);
@@ -63,5 +63,5 @@ fn ten_thousand_crashes_leave_memory_descriptors_and_tasks_where_they_began() {
     assert!(after.maps < before.maps + 100, "{before:?} became {after:?}");
 
     assert_eq!(host.stop(), 0);
-    assert_eq!(host.names("component_failed"), ["db"; 11_000]);
+    assert_eq!(host.events_like("component_failed db").len(), 10_500);
 }

@@ -1,6 +1,6 @@
 //! `context.reserve` keeps an instance for the holder of a resource.
 
-use cotillion_test_support::assert_contains;
+use cotillion_test_support::{assert_contains, project};
 
 use crate::{begin, die, things, wait_queued};
 
@@ -62,6 +62,20 @@ fn a_holder_that_has_reserved_every_instance_fails_at_once_instead_of_waiting_fo
     assert_contains(host.script("api", "try link say hello"), &["error: ", "db", "reserved"]);
     assert_contains(host.script("api", "try call db say hello"), &["error: unavailable: ", "reserved"]);
     assert_eq!(host.script("api", "close a; link say hello"), "hello");
+}
+
+#[test]
+fn a_component_that_the_holder_calls_does_not_wait_for_the_holder_either() {
+    let host = project!(
+        r#"
+        components.db = {{ wasm = "scripted.wasm", limits.call = "1h" }}
+        components.middle = {{ wasm = "linked.wasm", limits.call = "1h" }}
+        components.api = {{ wasm = "linked.wasm", listen = "127.0.0.1:0", limits.call = "1h" }}
+        "#
+    )
+    .start();
+    assert_contains(host.script("api", "reserve a (); try call middle link say hello"), &["error: ", "reserved"]);
+    assert_eq!(host.script("api", "close a; call middle link say hello"), "hello");
 }
 
 #[test]

@@ -29,6 +29,16 @@ fn resources_cross_inside_other_values_and_between_interfaces() {
 }
 
 #[test]
+fn the_resources_in_a_result_that_is_too_large_are_dropped() {
+    // One is ahead of the long list, and one behind it. The longer list is too long even to be read.
+    for (gaps, limit) in [(5_000, "64KiB"), (100_000, "1MiB")] {
+        let host = wide(&format!("limits.message = '{limit}'")).start();
+        assert_contains(host.script("api", &format!("try pack-gaps {gaps}")), &["error", "limits.message"]);
+        wait_dropped(&host, "[1, 2]");
+    }
+}
+
+#[test]
 fn a_resource_is_lent_and_given_to_a_third_component() {
     let host = wide("").start();
     assert_eq!(host.script("api", "push 5; touch; touch; add 0"), "6\n7\n7");

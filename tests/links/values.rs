@@ -29,10 +29,10 @@ fn lists_of_plain_records_deep_inside_a_value_cost_only_their_bytes() {
 
 #[test]
 fn other_lists_are_charged_for_each_node() {
-    let host = wide(r#"limits.message = "1MiB""#).start();
+    let host = wide("").start();
     assert_eq!(host.script("api", "count-gaps 50000"), "Ok(50000)");
-    // Only 400,000 bytes in the guest's memory.
-    assert_contains(host.script("api", "count-gaps 200000"), &["Err", "provider", "limits.message"]);
+    // Only 4 MB in the guest's memory.
+    assert_contains(host.script("api", "count-gaps 2000000"), &["Err", "provider", "limits.message"]);
 }
 
 #[test]

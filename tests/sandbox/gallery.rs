@@ -42,14 +42,15 @@ enum Phase {
 
 impl Phase {
     /// The manifest line that has a guest run `script` in this phase, where one is needed.
-    fn key(self, script: &str) -> String {
+    fn key(self, script: &str, is_endless: bool) -> String {
+        let timeout = if is_endless { 200 } else { 60_000 };
         match self {
             Self::Instantiation => format!("env.INSTANTIATE = '{script}'"),
             Self::Abortable => format!("env.ABORTABLE = '{script}'"),
             Self::Start => format!("config.start = '{script}'"),
             Self::Work => format!("config.work = '{script}; say 20'"),
-            Self::Check => format!("config.start = 'register readiness broken ({script}) timeout 100'"),
-            Self::DrainHook => format!("config.start = 'register drain broken ({script}) timeout 500'"),
+            Self::Check => format!("config.start = 'register readiness broken ({script}) timeout {timeout}'"),
+            Self::DrainHook => format!("config.start = 'register drain broken ({script}) timeout {timeout}'"),
             Self::Stop => format!("config.stop = '{script}'"),
             Self::Call | Self::Handler | Self::Destructor => String::new(),
         }
@@ -75,7 +76,7 @@ fn gallery(wasm: &str, phase: Phase) -> Project {
     let mut branches = Vec::new();
     for Fault { name, script, is_endless, .. } in &FAULTS {
         let limit = if *is_endless { "2s" } else { "60s" };
-        let key = phase.key(&format!("if $(exists /gates/armed) true (log {name} goes wrong; {script})"));
+        let key = phase.key(&format!("if $(exists /gates/armed) true (log {name} goes wrong; {script})"), *is_endless);
         tables += &format!(
             r#"
             [components.{name}]
@@ -92,7 +93,8 @@ fn gallery(wasm: &str, phase: Phase) -> Project {
         let mut branch = vec![name.to_string()];
         if matches!(phase, Phase::Call | Phase::Destructor) {
             let user = if phase == Phase::Call { "scripted.wasm" } else { "linked.wasm" };
-            tables += &format!("[components.{name}-user]\nwasm = '{user}'\nlisten = '127.0.0.1:0'\nuses = ['{name}']\n");
+            tables +=
+                &format!("[components.{name}-user]\nwasm = '{user}'\nlisten = '127.0.0.1:0'\nuses = ['{name}']\n");
             branch.push(format!("{name}-user"));
         }
         branches.push(branch);

@@ -141,7 +141,9 @@ fn output_that_nobody_reads_is_dropped_and_counted_and_holds_nothing_up() {
     let after = host.usage();
     assert!(after.resident_kib < before.resident_kib + 16 * 1024, "{before:?} became {after:?}");
     assert_eq!(host.get("admin", "/health/ready").status, 200);
-    eventually("dropped lines to be counted", || (host.metric("cotillion_log_dropped") >= 40_000.0).then_some(()));
+    eventually("dropped lines to be counted", || {
+        (host.metric("cotillion_dropped_log_lines") >= 40_000.0).then_some(())
+    });
     assert_eq!(host.stop(), 0);
 }
 

@@ -20,7 +20,6 @@ fn start() -> Host {
         [components.healthy]
         wasm = "scripted.wasm"
         listen = "127.0.0.1:0"
-        instances = 2
 
         [components.db]
         wasm = "scripted.wasm"
@@ -45,7 +44,7 @@ fn start() -> Host {
         [components.worker]
         wasm = "scripted.wasm"
         restart = {{ backoff = "5ms", max-backoff = "20ms" }}
-        config.work = "call healthy count jobs; chance 2 trap; chance 2 (error lost); say 5"
+        config.work = "if $(call healthy get over) yes (log at rest) (chance 2 trap; chance 2 (error lost); say 5)"
         "#
     );
     project.write("gates/file", "").start()
@@ -61,7 +60,7 @@ struct Totals {
 fn round(host: &Host, length: Duration, totals: &mut Totals) {
     let load = |name, script: &str, clients| Load::begin(host.address(name), script, clients);
     let healthy = load("healthy", "say well", 1);
-    let linked = load("api", &format!("reserve a (chance 1 trap); try use a ({RISK}); {RISK}; close a"), 2);
+    let linked = load("api", &format!("reserve a (chance 1 trap); try (use a ({RISK})); {RISK}; close a"), 2);
     let fresh = load("stock", RISK, 1);
     std::thread::sleep(length);
     for (is_healthy, load) in [(false, linked), (false, fresh), (true, healthy)] {
@@ -97,6 +96,9 @@ fn memory_and_descriptors_stay_flat_while_guests_crash_under_load() {
     let last = resident[resident.len() - WARM_UP..].iter().min().unwrap();
     assert!(*last < warm + SLACK_KIB, "resident KiB grew: {resident:?}");
     assert!(totals.failures > 0 && totals.failures < totals.requests / 2, "most succeed, and some do not");
+    // A crash in the last unit of work would fail the stop.
+    host.script("healthy", "set over yes");
+    host.wait_log("at rest");
     assert_eq!(host.stop(), 0);
     assert_eq!(host.events_like("component_failed healthy"), []);
 }

@@ -95,6 +95,8 @@ macro_rules! scripted {
         /// A component calls this export of its core module while it is being instantiated.
         #[unsafe(no_mangle)]
         extern "C" fn _initialize() {
+            // libc has no environment until then.
+            cotillion_sdk::wit_bindgen::rt::run_ctors_once();
             script::Shell($commands).run_env("INSTANTIATE").unwrap();
         }
     };

@@ -46,6 +46,7 @@ pub fn run(command: &mut Command) -> Result<String> {
             });
             [bundle.first].into_iter().chain(rest).chain(bundle.spare).for_each(push);
         }
+        "pack-gaps" => drop(bundles::pack(1, &vec![0; command.parse()?], Some(2)).map_err(Error::msg)?),
         "total" => {
             let total = |stack: &Vec<Counter>| bundles::total(&stack.iter().collect::<Vec<_>>(), stack.first());
             return Ok(STACK.with_borrow(total).to_string());
