@@ -11,13 +11,13 @@ use crate::measure::Samples;
 pub struct Rig {
     quick: bool,
     rounds: u32,
-    /// target/release or target/debug, which holds this program and the host.
+    /// target/release or target/debug, which holds the host, and this program in `examples`.
     programs: PathBuf,
 }
 
 impl Rig {
     pub fn new(quick: bool, rounds: u32) -> Self {
-        let programs = std::env::current_exe().unwrap().parent().unwrap().to_owned();
+        let programs = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         Rig { quick, rounds: if quick { 1 } else { rounds }, programs }
     }
 

@@ -3,12 +3,17 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use cotillion_test_support::guest;
 use tokio::runtime::{Builder, Runtime};
 use wasmtime::component::{Component, Linker, TypedFunc};
 use wasmtime::{Config, Engine, Store};
 
-/// The callee's `add`, called straight from Rust in an engine that is set up as the host's is.
+const ADD: &str = r#"(component
+    (core module $adder
+        (func (export "add") (param i32 i32) (result i32) (i32.add (local.get 0) (local.get 1))))
+    (core instance $adder (instantiate $adder))
+    (func (export "add") (param "a" u32) (param "b" u32) (result u32) (canon lift (core func $adder "add"))))"#;
+
+/// A function like the callee's `add`, called straight from Rust in an engine that is set up as the host's is.
 pub struct Call {
     runtime: Runtime,
     store: Store<()>,
@@ -20,17 +25,13 @@ impl Call {
         let engine = Engine::new(
             Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true),
         )?;
-        let component = Component::from_file(&engine, guest("bench-callee"))?;
-        let mut linker = Linker::new(&engine);
-        linker.define_unknown_imports_as_traps(&component)?;
+        let component = Component::new(&engine, ADD)?;
         let mut store = Store::new(&engine, ());
         store.set_epoch_deadline(1);
 
         let runtime = Builder::new_current_thread().build()?;
-        let instance = runtime.block_on(linker.instantiate_async(&mut store, &component))?;
-        let interface = component.get_export_index(None, "bench:calls/target");
-        let add = component.get_export_index(interface.as_ref(), "add").expect("the callee exports `add`");
-        Ok(Call { add: instance.get_typed_func(&mut store, add)?, runtime, store })
+        let instance = runtime.block_on(Linker::new(&engine).instantiate_async(&mut store, &component))?;
+        Ok(Call { add: instance.get_typed_func(&mut store, "add")?, runtime, store })
     }
 
     /// The seconds that each of so many calls takes.
