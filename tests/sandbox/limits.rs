@@ -116,8 +116,8 @@ fn data_over_the_message_limit_ends_the_instance() {
     let host = plugin("limits.message = '64KiB'").start();
     assert_eq!(host.script("plugin", "random 65536"), "65536");
     assert_contains(death(&host, "random 65537"), &["limits.message (64.0 KiB)"]);
-    assert_eq!(once("keep-fields 60000", "limits.message = '64KiB'").code, 0);
-    assert_breach(once("keep-fields 100000", "limits.message = '64KiB'"), "limits.message (64.0 KiB)");
+    assert_eq!(once("set-target 1000000", "limits.message = '2MiB'").code, 0);
+    assert_breach(once("set-target 3000000", "limits.message = '2MiB'"), "limits.message (2.0 MiB)");
 }
 
 #[test]

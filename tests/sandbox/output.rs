@@ -78,7 +78,7 @@ fn output_over_the_rate_is_dropped_and_counted_and_costs_no_neighbour_a_line() {
     let mut host = plugin(&format!("limits.log-rate = '4KiB'\n{neighbour}\n[admin]\nlisten = '127.0.0.1:0'")).start();
     host.script("plugin", "flood 1000000");
     host.script("neighbour", "repeat 100 log heard");
-    let dropped = host.metric("cotillion_log_dropped") as usize;
+    let dropped = host.metric("cotillion_dropped_log_lines") as usize;
     assert_eq!(host.stop(), 0);
 
     let log = host.log();

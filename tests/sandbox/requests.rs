@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use cotillion_test_support::{Host, PATIENCE, Project, assert_contains, free_port};
+use cotillion_test_support::{Host, Project, assert_contains, free_port};
 
-use crate::plugin::{plugin, raw, refused, wait_denial};
+use crate::plugin::{accept, plugin, raw, refused, wait_denial};
 use crate::upstream::{Authority, Upstream};
 
 #[test]
@@ -126,8 +126,7 @@ fn request_from(command: &str, rest: &str) -> (Host, BufReader<TcpStream>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let host = raw(&format!("{command} {address} {rest}"), &format!("allow.http = ['http://{address}']")).run();
-    let mut stream = BufReader::new(listener.accept().unwrap().0);
-    stream.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut stream = BufReader::new(accept(&listener));
     stream.by_ref().lines().map_while(Result::ok).find(String::is_empty);
     (host, stream)
 }

@@ -7,7 +7,7 @@ use std::thread;
 use cotillion_test_support::http::Request;
 use cotillion_test_support::{Host, PATIENCE, assert_contains, free_port, project};
 
-use crate::plugin::{plugin, raw, refused, wait_denial};
+use crate::plugin::{accept, plugin, raw, refused, wait_denial};
 
 fn server(address: &str) -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind(address).unwrap();
@@ -31,7 +31,7 @@ fn receive(socket: &UdpSocket) -> (String, SocketAddr) {
 #[track_caller]
 fn assert_reaches(host: &Host, target: impl std::fmt::Display, listener: &TcpListener) {
     host.script("plugin", &format!("connect {target}; write-line hello"));
-    assert_eq!(BufReader::new(listener.accept().unwrap().0).lines().next().unwrap().unwrap(), "hello");
+    assert_eq!(BufReader::new(accept(listener)).lines().next().unwrap().unwrap(), "hello");
 }
 
 #[track_caller]
@@ -41,7 +41,6 @@ fn assert_denied(host: &Host, listener: &TcpListener) {
     wait_denial(host, "allow.connect", address);
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
-    listener.set_nonblocking(false).unwrap();
 }
 
 #[test]
@@ -185,8 +184,8 @@ fn a_udp_server_answers_those_who_wrote_to_it_and_nobody_else() {
 fn what_a_guest_wrote_just_before_a_good_end_still_arrives() {
     let ((data, address), (cue, cue_address)) = (server("127.0.0.1:0"), server("127.0.0.1:0"));
     let reader = thread::spawn(move || {
-        let _filled = cue.accept().unwrap();
-        io::copy(&mut data.accept().unwrap().0, &mut io::sink()).unwrap()
+        let _filled = accept(&cue);
+        io::copy(&mut accept(&data), &mut io::sink()).unwrap()
     });
     let project = raw(&format!("fill {address}; connect {cue_address}"), "allow.connect = ['127.0.0.1:*']");
     let outcome = project.output(&["run", "--once"]);

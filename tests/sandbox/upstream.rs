@@ -45,6 +45,7 @@ impl Authority {
     pub fn serve(&self, name: &str, protocol: &str) -> Upstream {
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        #[expect(deprecated, reason = "the host uses ring too")]
         let config = ServerConfig::builder().with_no_client_auth();
         let mut config = config.with_single_cert(vec![certificate.into()], key.into()).unwrap();
         config.alpn_protocols = vec![protocol.into()];

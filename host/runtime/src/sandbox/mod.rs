@@ -105,13 +105,6 @@ impl Sandbox {
         })
     }
 
-    /// Makes room beyond `limits.handles`, for resources that the guest did not ask for.
-    pub fn allow_more_handles(&mut self, extra: usize) {
-        if self.holdings.breach().is_none() {
-            self.table.set_max_capacity((self.policy.settings.limits.handles as usize).saturating_add(extra));
-        }
-    }
-
     pub fn limiter(&mut self) -> &mut dyn ResourceLimiter {
         &mut self.memory
     }
