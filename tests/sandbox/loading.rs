@@ -58,7 +58,7 @@ fn guests_on_older_and_newer_wasi_0_2_run() {
 #[test]
 fn a_guest_on_a_wasi_that_the_host_lacks_is_refused_with_the_import() {
     let guest = command_on("0.2.0").replace("random@0.2.0", "random@0.9.0");
-    assert_refused(after_first("guest.wat", "").write("guest.wat", guest), &["plugin", "wasi:random/random@0.9.0"]);
+    assert_refused(after_first("guest.wat", "").write("guest.wat", guest), &["guest.wat", "wasi:random/random@0.9.0"]);
 }
 
 #[test]
@@ -108,12 +108,17 @@ fn a_cache_that_is_damaged_or_from_another_engine_is_compiled_afresh() {
     let [entry] = <[PathBuf; 1]>::try_from(entries(&project.path("cache"))).unwrap();
     let sound = fs::read(&entry).unwrap();
 
-    let mut flipped = sound.clone();
-    flipped[sound.len() / 2] ^= 0xff;
-    for damaged in [&[][..], b"not compiled code", &sound[..sound.len() / 2], &flipped] {
+    // Without a checksum, a good share of these would still decompress, and some of those crash the host.
+    let flips = (1..=20).map(|nth| {
+        let mut flipped = sound.clone();
+        flipped[sound.len() * nth / 21] ^= 1;
+        flipped
+    });
+    let ruins = [Vec::new(), b"not compiled code".to_vec(), sound[..sound.len() / 2].to_vec()];
+    for (nth, damaged) in flips.chain(ruins).enumerate() {
         fs::write(&entry, damaged).unwrap();
         run();
-        assert!(fs::read(&entry).unwrap() == sound, "{} damaged bytes were kept", damaged.len());
+        assert!(fs::read(&entry).unwrap() == sound, "damage {nth} was kept");
     }
 
     // Each version of the engine has a folder of its own.

@@ -10,7 +10,7 @@ use wasmtime::{Cache, CacheConfig, Config, Enabled, PoolingAllocationConfig, Was
 
 use crate::instance::State;
 use crate::manifest::{self, Cpu};
-use crate::{api, ticker};
+use crate::{api, checksum, ticker};
 
 /// What a guest may use. Threads, garbage collection and 64-bit memories would each need limits of their own.
 const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -78,7 +78,10 @@ impl Engines {
         let cached = ledger.hits < hits;
         match (cached, ledger.stores < stores) {
             (true, _) => ledger.hits += 1,
-            (false, true) => ledger.stores += 1,
+            (false, true) => {
+                ledger.stores += 1;
+                checksum::add_missing(&self.cache_dir);
+            }
             (false, false) => ledger.is_unwritable = true,
         }
         Ok((component, cached))
@@ -95,6 +98,8 @@ impl Engines {
         let open = || {
             let mut config = CacheConfig::new();
             config.with_directory(std::path::absolute(&self.cache_dir).map_err(|error| error.to_string())?);
+            // Compressing a much-used entry again would drop its checksum.
+            config.with_optimized_compression_usage_counter_threshold(u64::MAX);
             Cache::new(config).map_err(|error| error.root_cause().to_string())
         };
         self.cache.get_or_init(open).as_ref().ok()

@@ -23,6 +23,7 @@
 
 mod api;
 mod call;
+mod checksum;
 mod driver;
 mod engine;
 mod host;
