@@ -105,7 +105,7 @@ fn webassembly_features_without_limits_of_their_own_are_refused() {
 #[test]
 fn handles_over_the_limit_end_the_instance() {
     let host = plugin("limits.handles = 200\nallow.read.'/gates' = 'gates'").start();
-    host.script("plugin", "hoard 100");
+    host.script("plugin", "hoard 80");
     for script in ["hoard 200", "repeat 200 keep-open /gates ."] {
         assert_contains(death(&host, script), &["limits.handles (200)"]);
     }

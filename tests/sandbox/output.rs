@@ -2,7 +2,7 @@
 
 use cotillion_test_support::{Host, Value, assert_contains, json};
 
-use crate::plugin::plugin;
+use crate::plugin::{plugin, raw};
 
 /// Runs a script as the start, in a log of the given format, to the host's exit.
 fn run(script: &str, keys: &str, format: &str) -> Host {
@@ -94,4 +94,11 @@ fn neither_empty_lines_nor_denials_get_round_the_rate() {
     assert!((1..2500).contains(&messages(&host).len()));
     let host = run("repeat 5000 try lookup refused.test", "", "text");
     assert!((1..2500).contains(&host.log().matches("was denied").count()));
+}
+
+#[test]
+fn a_guest_cannot_make_the_hosts_libraries_flood_the_log() {
+    let outcome = raw("repeat 1000 bad-request", "").output(&["run", "--once"]);
+    assert_eq!(outcome.code, 0);
+    assert!(outcome.stderr.lines().count() < 100, "{} lines", outcome.stderr.lines().count());
 }

@@ -17,7 +17,9 @@ use wasmtime_wasi::p2::bindings::sockets::udp::{IncomingDatagramStream, Outgoing
 use wasmtime_wasi::p2::{self, DynInputStream, DynOutputStream, ReaddirIterator};
 use wasmtime_wasi::sockets;
 use wasmtime_wasi_http::p2::body::HostOutgoingBody;
-use wasmtime_wasi_http::p2::types::{HostOutgoingRequest, HostOutgoingResponse};
+use wasmtime_wasi_http::p2::types::{
+    HostIncomingRequest, HostIncomingResponse, HostOutgoingRequest, HostOutgoingResponse,
+};
 use wasmtime_wasi_http::{FieldMap, p3};
 use wasmtime_wasi_tls::p2::{HostClientConnection, HostClientHandshake, HostFutureClientStreams};
 
@@ -152,13 +154,15 @@ fn weight(entry: &dyn Any) -> usize {
         fields_weight(&response.headers) + response.body.as_ref().map_or(0, |_| 2 * BUFFER)
     } else if let Some(request) = entry.downcast_ref::<HostOutgoingRequest>() {
         fields_weight(&request.headers) + request.body.as_ref().map_or(0, |_| 2 * BUFFER) + 3 * MAX_TARGET
+    } else if let Some(response) = entry.downcast_ref::<HostIncomingResponse>() {
+        fields_weight(&response.headers)
     } else if let Some(response) = entry.downcast_ref::<p3::Response>() {
         fields_weight(&response.headers)
     } else if let Some(request) = entry.downcast_ref::<p3::Request>() {
         fields_weight(&request.headers) + 3 * MAX_TARGET
     } else if entry.is::<ReaddirIterator>() {
         LISTING
-    } else if is_stream(entry) || is_datagram_stream(entry) || is_tls(entry) || entry.is::<HostOutgoingBody>() {
+    } else if is_stream(entry) || is_datagram_stream(entry) || is_tls(entry) || is_http_buffer(entry) {
         BUFFER
     } else {
         0
@@ -176,6 +180,10 @@ fn is_stream(entry: &dyn Any) -> bool {
 
 fn is_datagram_stream(entry: &dyn Any) -> bool {
     entry.is::<IncomingDatagramStream>() || entry.is::<OutgoingDatagramStream>()
+}
+
+fn is_http_buffer(entry: &dyn Any) -> bool {
+    entry.is::<HostOutgoingBody>() || entry.is::<HostIncomingRequest>()
 }
 
 fn is_tls(entry: &dyn Any) -> bool {

@@ -32,6 +32,7 @@ fn run(command: &mut Command) -> Result<String> {
             ];
             return Ok(format!("{:?}", outcomes.map(|outcome| outcome.is_ok())));
         }
+        "bad-request" => drop(outgoing_handler::handle(OutgoingRequest::new(Fields::new()), None)),
         "impatient" => return Ok(format!("{:?}", impatient(command)?)),
         "half-post" => {
             let request = request(&command.word()?, &Method::Post)?;
