@@ -90,7 +90,7 @@ fn what_could_not_work_in_a_pod_is_refused_with_the_fix() {
         ("/run/orders/", "", &["root is read-only"]),
         ("\"orders\"", "\"注文\"", &["set `name`"]),
     ] {
-        project.write("system.toml", &ORDERS.replace(from, to));
+        project.write("system.toml", ORDERS.replace(from, to));
         assert_contains(fail(&project, 2, &["deploy", "kubernetes"]), error);
     }
 }
@@ -100,7 +100,7 @@ fn what_would_work_badly_gets_a_warning() {
     let project = deployer().env("DATABASE_ADDRESS", "localhost:5432");
     project.write(
         "system.toml",
-        &ORDERS.replace("baseline", "native").replace("\"5s\"", "0").replace("pool =", "Api_Token = 'hunter2', pool ="),
+        ORDERS.replace("baseline", "native").replace("\"5s\"", "0").replace("pool =", "Api_Token = 'hunter2', pool ="),
     );
     let outcome = project.output(&["deploy", "kubernetes"]);
     assert_eq!((outcome.code, outcome.stderr.matches("warning:").count()), (0, 4));

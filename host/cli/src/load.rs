@@ -46,17 +46,20 @@ pub fn loader(cache: &CacheArgs, log: &Log) -> Loader {
 pub fn show(progress: Progress<'_>, log: &Log) {
     match progress {
         Progress::Pulling { component, done, total } => {
-            log.show_activity(format!("pulling {component}: {} of {}", ByteSize(done), ByteSize(total)));
+            log.show_activity(
+                component,
+                Some(format!("pulling {component} ({} of {})", ByteSize(done), ByteSize(total))),
+            );
             if done == total {
                 info!(component, "pulled {}", ByteSize(total));
             }
         }
         Progress::Compiling { component } => {
-            log.show_activity(format!("compiling {component}"));
+            log.show_activity(component, Some(format!("compiling {component}")));
             debug!(component, "compiling");
         }
         Progress::Compiled { component, cached, duration } => {
-            log.show_activity(String::new());
+            log.show_activity(component, None);
             let how = if cached { "loaded from the cache" } else { "compiled" };
             info!(component, "{how} in {}", text::duration(duration));
         }

@@ -92,11 +92,16 @@ impl Log {
         Ok(log)
     }
 
-    /// On a terminal, shows what is under way below the log. Empty text clears it.
-    pub fn show_activity(&self, text: String) {
+    /// On a terminal, shows below the log what a component is doing, until it is `None`.
+    pub fn show_activity(&self, component: &str, activity: Option<String>) {
         if let Some(spinner) = &self.spinner {
-            spinner.set(text);
+            spinner.set(component, activity);
         }
+    }
+
+    /// Ends every activity, those that failed too.
+    pub fn clear_activities(&self) {
+        self.spinner.iter().for_each(Spinner::clear);
     }
 
     /// Writes an error or a warning, with its excerpt of the manifest.
@@ -126,7 +131,7 @@ impl Log {
 
     /// Gives the reader its last chance.
     pub fn close(&self) {
-        self.spinner.iter().for_each(Spinner::close);
+        self.clear_activities();
         self.report_dropped_within(usize::MAX);
         self.outbox.flush();
     }

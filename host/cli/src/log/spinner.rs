@@ -1,11 +1,14 @@
 //! The line at the foot of a terminal that says what is under way.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::text::some_of;
 
 const FRAME: Duration = Duration::from_millis(100);
 
@@ -13,48 +16,33 @@ const FRAME: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Spinner {
     bar: ProgressBar,
-    /// Each text, with a sender that is dropped once it is on the terminal.
-    texts: Sender<(String, Sender<()>)>,
+    changes: Sender<Change>,
+}
+
+enum Change {
+    /// What a component is doing, or `None` when it has finished.
+    Set(String, Option<String>),
+    /// The sender is dropped once the line is gone.
+    Clear(Sender<()>),
 }
 
 impl Spinner {
     pub fn new() -> Self {
-        let style = |template| ProgressStyle::with_template(template).expect("the template is well formed");
         let bar = ProgressBar::new_spinner().with_style(style(""));
-        let (texts, received) = mpsc::channel();
-        let spinner = Self { bar: bar.clone(), texts };
-        thread::spawn(move || {
-            let mut is_shown = false;
-            loop {
-                match received.recv_timeout(if is_shown { FRAME } else { Duration::MAX }) {
-                    Ok((text, _drawn)) if text.is_empty() => {
-                        bar.finish_and_clear();
-                        is_shown = false;
-                    }
-                    Ok((text, _drawn)) => {
-                        bar.set_message(text);
-                        if !std::mem::replace(&mut is_shown, true) {
-                            bar.set_style(style("{spinner:.cyan} {msg} {elapsed:.dim}"));
-                            bar.reset();
-                        }
-                    }
-                    Err(RecvTimeoutError::Timeout) => bar.tick(),
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
-            }
-        });
+        let (changes, received) = mpsc::channel();
+        let spinner = Self { bar: bar.clone(), changes };
+        thread::spawn(move || draw(&bar, &received));
         spinner
     }
 
-    /// Empty text clears it.
-    pub fn set(&self, text: String) {
-        _ = self.texts.send((text, mpsc::channel().0));
+    pub fn set(&self, component: &str, activity: Option<String>) {
+        _ = self.changes.send(Change::Set(component.to_owned(), activity));
     }
 
-    /// Clears it, and waits for that unless the terminal is paused.
-    pub fn close(&self) {
-        let (drawn, done) = mpsc::channel();
-        _ = self.texts.send((String::new(), drawn));
+    /// Waits until the line is gone, unless the terminal is paused.
+    pub fn clear(&self) {
+        let (cleared, done) = mpsc::channel();
+        _ = self.changes.send(Change::Clear(cleared));
         _ = done.recv_timeout(FRAME);
     }
 
@@ -62,6 +50,34 @@ impl Spinner {
     pub fn above<W: Write>(&self, terminal: W) -> Above<W> {
         Above { bar: self.bar.clone(), terminal }
     }
+}
+
+fn draw(bar: &ProgressBar, changes: &Receiver<Change>) {
+    let mut activities = BTreeMap::new();
+    loop {
+        let was_shown = !activities.is_empty();
+        let mut _waiter = None;
+        match changes.recv_timeout(if was_shown { FRAME } else { Duration::MAX }) {
+            Ok(Change::Set(component, Some(activity))) => drop(activities.insert(component, activity)),
+            Ok(Change::Set(component, None)) => drop(activities.remove(&component)),
+            Ok(Change::Clear(waiter)) => (activities, _waiter) = (BTreeMap::new(), Some(waiter)),
+            Err(RecvTimeoutError::Timeout) => bar.tick(),
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if activities.is_empty() {
+            bar.finish_and_clear();
+            continue;
+        }
+        bar.set_message(some_of(activities.values()));
+        if !was_shown {
+            bar.set_style(style("{spinner:.cyan} {elapsed:.dim} {wide_msg}"));
+            bar.reset();
+        }
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is well formed")
 }
 
 pub struct Above<W> {

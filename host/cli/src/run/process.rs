@@ -66,7 +66,7 @@ impl Process {
     /// Takes the host that has loaded, and follows its events from now on.
     pub fn adopt(self: &Arc<Self>, host: Host) -> System {
         let (process, system) = (self.clone(), host.system().clone());
-        self.log.show_activity(String::new());
+        self.log.clear_activities();
         system.listen(move |event| process.see(event));
         _ = self.host.set(host);
         system

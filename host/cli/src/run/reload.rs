@@ -38,7 +38,7 @@ pub async fn reload(process: &Process, host: &Host, only: Option<&str>) -> Resul
     info!("reloading");
     process.waits.expect_some();
     let outcome = attempt(process, host, only).await;
-    process.log.show_activity(String::new());
+    process.log.clear_activities();
     if is_up && !host.system().is_exiting() {
         systemd::ready(if outcome.is_ok() { "ready" } else { "ready; the last reload failed" });
     }
