@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::thread;
+use std::time::Duration;
 
 use cotillion_test_support::http::Request;
 use cotillion_test_support::{Host, PATIENCE, assert_contains, free_port, project};
@@ -185,6 +186,8 @@ fn what_a_guest_wrote_just_before_a_good_end_still_arrives() {
     let ((data, address), (cue, cue_address)) = (server("127.0.0.1:0"), server("127.0.0.1:0"));
     let reader = thread::spawn(move || {
         let _filled = accept(&cue);
+        // The peer is slow, so the guest ends with bytes still unsent. No event marks that moment.
+        thread::sleep(Duration::from_millis(100));
         io::copy(&mut accept(&data), &mut io::sink()).unwrap()
     });
     let project = raw(&format!("fill {address}; connect {cue_address}"), "allow.connect = ['127.0.0.1:*']");

@@ -32,7 +32,11 @@ fn run(command: &mut Command) -> Result<String> {
             ];
             return Ok(format!("{:?}", outcomes.map(|outcome| outcome.is_ok())));
         }
-        "bad-request" => drop(outgoing_handler::handle(OutgoingRequest::new(Fields::new()), None)),
+        "bad-request" => {
+            let request = request("localhost", &Method::Get)?;
+            request.set_path_with_query(None).map_err(|()| anyhow!("a path is required"))?;
+            drop(outgoing_handler::handle(request, None));
+        }
         "impatient" => return Ok(format!("{:?}", impatient(command)?)),
         "half-post" => {
             let request = request(&command.word()?, &Method::Post)?;
