@@ -1,7 +1,7 @@
 //! Faults that only an async guest can have. The gallery in tests/sandbox has the rest, in every phase.
 
-use std::io::Read;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use cotillion_test_support::{PATIENCE, assert_contains};
 
@@ -57,6 +57,26 @@ fn a_call_past_its_limit_kills_the_instance_with_all_its_calls() {
         assert_eq!(host.wait_event("component_failed api")["error"]["kind"], "timeout", "{delay}");
         assert_eq!(host.script("api", "get age"), "");
     }
+}
+
+#[test]
+fn a_client_that_stalls_fails_only_its_own_request() {
+    let mut host = api("limits.call = '1s'").start();
+    host.script("api", "set age old");
+    let _clients = [
+        "x-script: try body; log the upload ended\r\ncontent-length: 10",
+        "x-script: log download: $(try forever (send $(bytes 65536)))",
+    ]
+    .map(|headers| {
+        let mut client = TcpStream::connect(host.address("api")).unwrap();
+        write!(client, "POST / HTTP/1.1\r\nhost: test\r\n{headers}\r\n\r\n").unwrap();
+        client
+    });
+    host.wait_log("the upload ended");
+    host.wait_log("download: error: the client has gone");
+    assert_eq!(host.script("api", "get age"), "old");
+    assert_eq!(host.stop(), 0);
+    assert_eq!(host.names("component_failed"), [""; 0]);
 }
 
 #[test]

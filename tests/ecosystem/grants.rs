@@ -127,6 +127,17 @@ fn files_need_their_folder() {
 }
 
 #[test]
+fn a_new_link_must_stay_in_its_folder() {
+    let project = api("allow.write.'/out' = 'out'");
+    let host = project.write("out/note", "a note").start();
+    assert_eq!(host.script("api", "symlink /out inside note; read /out inside"), "a note");
+    for target in ["../system.toml", project.path("system.toml").to_str().unwrap()] {
+        assert_denied(&host, &format!("symlink /out outside {target}"));
+        assert!(!project.path("out/outside").is_symlink());
+    }
+}
+
+#[test]
 fn the_environment_is_the_manifests_alone() {
     let host = api("env.GIVEN = 'yes'").env("OUTSIDE", "no").start();
     assert_eq!(host.script("api", "env GIVEN"), "yes");

@@ -118,3 +118,15 @@ fn an_async_holders_other_tasks_wait_for_its_reservation_to_end() {
     holder.wait().expect_ok();
     assert_eq!(other.wait().expect_ok(), "over");
 }
+
+/// A destructor runs outside Wasmtime's event loop, so it can come while any other call is at any of its waits.
+#[test]
+fn destructors_mix_with_calls_that_wait_yield_and_cancel() {
+    let mut host = pair(BOTH_ASYNC, "config.start = 'spawn (forever (race (sleep) (yield)))'", "").start();
+    let round =
+        "new $(count slots) (); link (race (wait stop) (sleep 1)); race (link sleep 1) (yield); open a (count drops)";
+    host.script("api", &format!("together 20 (repeat 10 ({round})); close a"));
+    wait_output(&host, "db", "get drops", "200");
+    assert_eq!(host.stop(), 0);
+    assert_eq!(host.names("component_failed"), [""; 0]);
+}

@@ -6,6 +6,15 @@ use cotillion_test_support::{Project, assert_contains, project};
 use crate::{held_at, lone};
 
 #[test]
+fn the_stock_guests_know_nothing_of_this_host() {
+    for (guest, export) in [("async-http", "wasi:http/handler@0.3.0"), ("async-command", "wasi:cli/run@0.3.0")] {
+        let outcome = project!().copy_guest(guest, "app.wasm").output(&["inspect", "app.wasm"]);
+        assert_contains(&outcome.stdout, &[export]);
+        assert!(!outcome.stdout.contains("cotillion:"), "{}", outcome.stdout);
+    }
+}
+
+#[test]
 fn a_service_sees_the_request_and_shapes_the_response() {
     let host = lone("async_http", "").start();
     let answer = Request::new("PUT", host.address("api"), "/orders?id=7")

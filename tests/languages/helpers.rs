@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cotillion_test_support::http::Request;
 use cotillion_test_support::{Host, assert_contains, eventually, repository};
 
-use crate::scaffold::{Scaffold, call, succeed};
+use crate::scaffold::{Scaffold, call};
 
 const MANIFEST: &str = r#"
     admin.listen = "127.0.0.1:0"
@@ -116,7 +116,9 @@ fn a_second_run_compiles_nothing(scaffold: &Scaffold) {
     let cache = scaffold.project.path("cache");
     let before = large_files(&cache);
     assert_eq!(before.len(), 1, "the interpreter is in the cache");
-    succeed(&mut scaffold.project.command(&["run", "--once", "app/system.toml"]));
+    let second = scaffold.project.output(&["run", "--once", "app/system.toml"]);
+    assert_eq!(second.code, 0);
+    assert_contains(second.stderr, &["app: loaded from the cache"]);
     assert_eq!(large_files(&cache), before);
 }
 

@@ -11,7 +11,7 @@ fn a_tag_is_pulled_with_progress_and_its_digest_is_logged() {
     let registry = Registry::open();
     let pushed = registry.push("1.0", "plain");
     let log = runs(&registry.project(":1.0"));
-    assert_contains(log.to_lowercase(), &["pulling", &pushed.manifest]);
+    assert_contains(log, &["app: pulled ", &pushed.manifest]);
 }
 
 #[test]

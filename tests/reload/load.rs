@@ -43,6 +43,7 @@ fn under_load(host: &Host, reload: impl Fn(usize)) {
     let before: Usage = at_rest();
     reload_all(21..=100);
     let after = at_rest();
+    eprintln!("TEMP {before:?} {after:?}");
     // One version that stayed would keep a dozen maps, so these allow for less than one in ten.
     assert!(after.maps <= before.maps + 80, "{before:?} {after:?}");
     assert!(after.resident_kib <= before.resident_kib + 16 * 1024, "{before:?} {after:?}");
@@ -54,9 +55,13 @@ fn count(host: &Host, mark: &str) -> usize {
 
 #[test]
 fn a_hundred_reloads_of_a_server_and_of_its_provider_fail_no_request_and_leak_nothing() {
-    let manifest =
-        |db: usize, api: usize| system(&format!("{DB}\nconfig.version = {db}"), &format!("config.version = {api}"));
+    let manifest = |db: usize, api: usize| {
+        let file = ["scripted.wasm", "rebuilt.wasm"][db % 2];
+        system(&format!("wasm = '{file}'\nconfig.version = {db}"), &format!("config.version = {api}"))
+    };
     let mut host = start(&manifest(0, 0));
+    // An empty custom section makes it other code, which is loaded and let go each time.
+    host.project().write("rebuilt.wasm", [fs::read(guest("scripted")).unwrap(), b"\0\x02\x01x".to_vec()].concat());
     under_load(&host, |round| {
         // The server changes in odd rounds, and the provider alone in even ones.
         rewrite(&host, &manifest(round / 2, round.div_ceil(2)));
@@ -79,7 +84,7 @@ fn so_do_a_hundred_to_versions_that_are_truncated_ill_typed_failing_or_hanging()
     let whole = fs::read(guest("scripted")).unwrap();
     host.project().write("truncated.wasm", &whole[..whole.len() / 2]);
     let broken = [
-        ("wasm = 'truncated.wasm'".to_owned(), "end-of-file"),
+        ("wasm = 'truncated.wasm'".to_owned(), "truncated.wasm is not a component"),
         ("wasm = 'ill-typed.wat'".to_owned(), "things"),
         (format!("{DB}\nconfig.start = 'error bad password'"), "bad password"),
         (format!("{DB}\nconfig.start = 'sleep'\ntimeouts.start = 50"), "timed out after 50ms while starting"),

@@ -29,7 +29,7 @@ fn reload(host: &Host, manifest: &str) {
 
 /// What the guests logged after `@`, in order.
 fn marks(host: &Host) -> Vec<String> {
-    host.log().lines().filter_map(|line| Some(line.split_once('@')?.1.to_owned())).collect()
+    host.log().lines().filter_map(|line| Some(line.split_once(" @")?.1.to_owned())).collect()
 }
 
 /// A scripted component that marks its start and its stop with its name and version.

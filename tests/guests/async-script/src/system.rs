@@ -46,6 +46,10 @@ pub async fn run(mut command: Command) -> Result<String> {
             let file = open(&mut command, OpenFlags::CREATE | OpenFlags::TRUNCATE, DescriptorFlags::WRITE).await?;
             pour(command.text(), |content| file.write_via_stream(content, 0)).await?;
         }
+        "symlink" => {
+            let (folder, name) = (granted(&command.word()?)?, command.word()?);
+            folder.symlink_at(command.word()?, name).await?;
+        }
         "standard-config" => return wasi::config::store::get(&command.word()?)?.context("it is not set"),
         "standard-log" => log(Level::Warn, "", &command.text()),
         "hoard" => (0..command.amount()?).for_each(|_| forget(wasip3::http::types::Fields::new())),
@@ -55,10 +59,13 @@ pub async fn run(mut command: Command) -> Result<String> {
     Ok(String::new())
 }
 
+fn granted(path: &str) -> Result<Descriptor> {
+    Ok(get_directories().into_iter().find(|(_, name)| name == path).context("not granted")?.0)
+}
+
 /// Takes a granted folder and a path in it, which goes to the host as it is.
 async fn open(command: &mut Command, open: OpenFlags, access: DescriptorFlags) -> Result<Descriptor> {
-    let name = command.word()?;
-    let (folder, _) = get_directories().into_iter().find(|(_, granted)| *granted == name).context("not granted")?;
+    let folder = granted(&command.word()?)?;
     Ok(folder.open_at(PathFlags::SYMLINK_FOLLOW, command.word()?, open, access).await?)
 }
 
