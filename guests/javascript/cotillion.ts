@@ -7,7 +7,7 @@ import type { Components, Context, Handle, HookKind } from "cotillion:lifecycle/
 
 export type { Components, Context, Handle };
 
-type Awaitable<T> = T | Promise<T>;
+export type Awaitable<T> = T | Promise<T>;
 
 /** A check or a hook. It fails by throwing, and may return a detail for the report. */
 export interface Hook<State> {
@@ -37,8 +37,6 @@ export interface Definition<State> {
   work?(state: State): Awaitable<number | "done">;
   /** Checks and hooks, by name. */
   hooks?: Record<string, Hook<State>>;
-  /** Serves the component's `listen` address. */
-  fetch?(state: State, request: Request): Awaitable<Response>;
 }
 
 /** Returns the four exports of the `service` world, which app.js must export under the same names. */
@@ -46,14 +44,6 @@ export function component<State>(definition: Definition<State>) {
   const operations = new Map(Object.entries(definition.operations ?? {}));
   const hooks = new Map(Object.entries(definition.hooks ?? {}));
   let state: State;
-
-  if (definition.fetch) {
-    const serve = definition.fetch.bind(definition);
-    addEventListener("fetch", (event) => {
-      const { request } = event as FetchEvent;
-      (event as FetchEvent).respondWith(respond(() => serve(state, request)));
-    });
-  }
 
   return {
     /** What `start` returned, for exports of your own. */
@@ -136,24 +126,8 @@ export const text = (payload: Uint8Array): string => new TextDecoder().decode(pa
 /** Text as a payload. */
 export const bytes = (value: string): Uint8Array => new TextEncoder().encode(value);
 
-interface FetchEvent extends Event {
-  request: Request;
-  respondWith(response: Promise<Response>): void;
-}
-
-async function respond(serve: () => Awaitable<Response>): Promise<Response> {
-  try {
-    const response = await serve();
-    if (response instanceof Response) return response;
-    throw wrongType("fetch", "a Response", response);
-  } catch (error) {
-    console.error(describe(error));
-    return new Response(null, { status: 500 });
-  }
-}
-
 /** The exception on the first line, for logs that show no more, and then its stack. */
-function describe(error: unknown): string {
+export function describe(error: unknown): string {
   if (!(error instanceof Error)) return typeof error === "string" ? error : JSON.stringify(error);
   // The bindings throw an import's error case as an Error that holds it in `payload`.
   const summary = "payload" in error ? describe(error.payload) : `${error.name}: ${error.message}`;
@@ -167,6 +141,6 @@ function optionalText(value: unknown, source: string): string | undefined {
 }
 
 /** A value of the wrong type would trap the instance on its way out. */
-function wrongType(source: string, expected: string, value: unknown): TypeError {
+export function wrongType(source: string, expected: string, value: unknown): TypeError {
   return new TypeError(`${source} must return ${expected}, not ${typeof value}`);
 }

@@ -17,6 +17,7 @@ const MANIFEST: &str = r#"
     [components.app]
     wasm = "app.wasm"
     listen = "127.0.0.1:0"
+    limits.handles = 100
     config.needs = "${NEEDS:-}"
 "#;
 
@@ -79,6 +80,14 @@ fn a_missing_grant_is_named(host: &Host, grant: &str) {
 fn serves_http(host: &Host, exception: &str) {
     assert_eq!(host.get("app", "/fail").status, 500);
     host.wait_log(exception);
+
+    Request::get(host.address("app"), "/cut").try_send().unwrap_err();
+
+    // More requests than the instance may hold handles.
+    for _ in 0..120 {
+        let answer = Request::new("POST", host.address("app"), "/cookies").header("cookie", "a=1; b=2").send();
+        assert!(answer.headers.get_all("set-cookie").iter().eq(["a=1", "b=2"]), "{answer:?}");
+    }
 
     let body = "é".repeat(100_000);
     let echo = Request::new("PUT", host.address("app"), "/?a=1").header("x-name", "Ada").body(body.clone()).send();

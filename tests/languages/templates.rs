@@ -46,6 +46,7 @@ fn ticks(host: &Host) -> &'static [&'static str] {
 
 fn greets(host: &Host) -> &'static [&'static str] {
     assert_eq!(host.get("app", "/there?x=1").expect_ok(), "Hello from /there\n");
+    assert_eq!(host.get("app", "/again").expect_ok(), "Hello from /again\n");
     &[]
 }
 

@@ -1,9 +1,10 @@
 // POST /notes keeps the body as a note, and GET /notes/SLUG shows it.
 
 import * as notes from "example:polyglot/notes";
-import { bytes, component, type Handle, require, text } from "./cotillion.ts";
+import { bytes, type Handle, require, text } from "./cotillion.ts";
+import { server } from "./cotillion-http.ts";
 
-export const { lifecycle, callable, worker, hooks } = component<Handle>({
+export const { lifecycle, callable, worker, hooks, incomingHandler } = server<Handle>({
   start: (components) => require(components, "page"),
 
   async fetch(page, request) {

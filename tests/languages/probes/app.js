@@ -1,12 +1,17 @@
 // Uses every part of the JavaScript helper. probes/app.py does the same things.
 
-import { component, require, text } from "./cotillion.ts";
+import { bytes, require, text } from "./cotillion.ts";
+import { server } from "./cotillion-http.ts";
 
 function misbehave() {
   throw new RangeError("no luck");
 }
 
-export const { lifecycle, callable, worker, hooks } = component({
+function begin(controller) {
+  controller.enqueue(bytes("a beginning"));
+}
+
+export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
   async start(components, context) {
     const needed = context.config("needs");
     if (needed) require(components, needed);
@@ -44,6 +49,11 @@ export const { lifecycle, callable, worker, hooks } = component({
   async fetch(_, request) {
     const { pathname, search } = new URL(request.url);
     if (pathname === "/fail") misbehave();
+    if (pathname === "/cut") return new Response(new ReadableStream({ start: begin, pull: misbehave }));
+    if (pathname === "/cookies") {
+      const cookies = request.headers.get("cookie").split("; ");
+      return new Response(null, { headers: cookies.map((cookie) => ["set-cookie", cookie]) });
+    }
     const seen = `${request.method} ${search.slice(1)} ${request.headers.get("x-name")}`;
     return new Response(await request.arrayBuffer(), { status: 201, headers: { "x-seen": seen } });
   },

@@ -90,6 +90,13 @@ def farewell(probe: Probe) -> None:
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterator[bytes]:
     if environ["PATH_INFO"] == "/fail":
         misbehave()
+    if environ["PATH_INFO"] == "/cut":
+        start_response("200 OK", [])
+        yield b"a beginning"
+        misbehave()
+    if environ["PATH_INFO"] == "/cookies":
+        start_response("200 OK", [("Set-Cookie", cookie) for cookie in environ["HTTP_COOKIE"].split("; ")])
+        return
     seen = f"{environ['REQUEST_METHOD']} {environ['QUERY_STRING']} {environ['HTTP_X_NAME']}"
     start_response("201 Created", [("X-Seen", seen)])
     yield environ["wsgi.input"].read()

@@ -1,6 +1,6 @@
-import { component } from "./cotillion.ts";
+import { server } from "./cotillion-http.ts";
 
-export const { lifecycle, callable, worker, hooks } = component({
+export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
   start(_components, context) {
     return { greeting: context.config("greeting") ?? "Hello" };
   },

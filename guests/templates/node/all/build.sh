@@ -14,7 +14,7 @@ fi
 rm -rf build
 mkdir build
 cp -RL wit build/wit
-# The engine serves HTTP only under the version that it was built with, which jco has no WIT for.
+# The engine itself imports WASI 0.2.10, which jco has no WIT for.
 for package in node_modules/@bytecodealliance/jco/lib/wit/builtin/0.2.12/*; do
     sed 's/@0\.2\.12/@0.2.10/g' "$package/package.wit" >"build/wit/deps/${package##*/}.wit"
 done

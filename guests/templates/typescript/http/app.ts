@@ -1,10 +1,10 @@
-import { component } from "./cotillion.ts";
+import { server } from "./cotillion-http.ts";
 
 interface Site {
   greeting: string;
 }
 
-export const { lifecycle, callable, worker, hooks } = component<Site>({
+export const { lifecycle, callable, worker, hooks, incomingHandler } = server<Site>({
   start(_components, context) {
     return { greeting: context.config("greeting") ?? "Hello" };
   },

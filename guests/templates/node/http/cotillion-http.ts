@@ -1,0 +1,1 @@
+../../../javascript/cotillion-http.ts
