@@ -85,6 +85,8 @@ impl Log {
         let level = LevelFilter::from(options.log_level);
         let targets = Targets::new()
             .with_targets([("cotillion", level), (line::GUEST, level)])
+            // Wasmtime warns of each bad request that a guest makes, in the guest's words and outside its rate.
+            .with_target("wasmtime", if level < LevelFilter::DEBUG { LevelFilter::ERROR } else { LevelFilter::WARN })
             .with_default(level.min(LevelFilter::WARN));
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(targets).with(log.clone()))
             .map_err(io::Error::other)?;
