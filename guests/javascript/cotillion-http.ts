@@ -2,13 +2,7 @@
 //
 // This goes to `wasi:http` itself, because the engine's own `fetch` event works only once in each instance.
 
-import {
-  Fields,
-  type IncomingRequest,
-  OutgoingBody,
-  OutgoingResponse,
-  ResponseOutparam,
-} from "wasi:http/types@0.2.10";
+import { Fields, type IncomingRequest, OutgoingBody, OutgoingResponse, ResponseOutparam } from "wasi:http/types@0.2.10";
 import type { InputStream, OutputStream } from "wasi:io/streams@0.2.10";
 import { type Awaitable, component, type Definition, describe, wrongType } from "./cotillion.ts";
 

@@ -108,7 +108,11 @@ fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
     let no_handler = "package local:app; world app { include cotillion:lifecycle/service@0.1.0; }";
     for (file, mistake, fix) in [
         ("app/app.py", "", "add `component = cotillion.Component(start)`"),
-        ("app/app.py", "import cotillion\nasync def start(*_): ...\ncotillion.Component(start)", "remove the word `async`"),
+        (
+            "app/app.py",
+            "import cotillion\nasync def start(*_): ...\ncotillion.Component(start)",
+            "remove the word `async`",
+        ),
         ("app/wit/world.wit", no_handler, "add `export wasi:http/incoming-handler@0.2.6;` to wit/world.wit"),
     ] {
         let right = scaffold.project.read(file);

@@ -18,7 +18,8 @@ mod bindings {
     );
 }
 
-/// The most that is asked of the host in one read.
+/// What is asked of the host in one read. It zeroes this much however little has come, so a reply begins with less.
+const FIRST_CHUNK: u64 = 4 * 1024;
 const CHUNK: u64 = 64 * 1024;
 
 /// Bytes to and from a server, in the clear or through TLS.
@@ -96,7 +97,7 @@ impl Stream {
     pub fn receive(&mut self, deadline: Deadline) -> Result<(), Fault> {
         loop {
             deadline.wait(&self.input.subscribe())?;
-            let chunk = self.input.read(CHUNK).map_err(lost)?;
+            let chunk = self.input.read(if self.received.is_empty() { FIRST_CHUNK } else { CHUNK }).map_err(lost)?;
             if !chunk.is_empty() {
                 self.received.extend_from_slice(&chunk);
                 return Ok(());

@@ -95,7 +95,8 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
         yield b"a beginning"
         misbehave()
     if environ["PATH_INFO"] == "/cookies":
-        start_response("200 OK", [("Set-Cookie", cookie) for cookie in environ["HTTP_COOKIE"].split("; ")])
+        cookies = environ["HTTP_COOKIE"].split("; ")
+        start_response("200 OK", [("Set-Cookie", cookie) for cookie in cookies])
         return
     seen = f"{environ['REQUEST_METHOD']} {environ['QUERY_STRING']} {environ['HTTP_X_NAME']}"
     start_response("201 Created", [("X-Seen", seen)])

@@ -104,6 +104,10 @@ impl Instance {
             self.context.report(death.error.clone(), if self.is_fresh { Cause::Contained } else { cause });
         }
         self.dead.cancel();
+        if was_in_use && death.fate == Fate::Killed {
+            // A guest that spins yields now, rather than at the next tick.
+            self.program.pre.engine().increment_epoch();
+        }
         if let Runner::Exclusive(slot) = &self.runner {
             let idle = slot.lock().take();
             drop(idle);

@@ -52,11 +52,12 @@ pub(crate) struct Known {
 
 type CallAnswer = (Result<Bounded<Vec<u8>>, Bounded<String>>,);
 type RunAnswer = (Result<(), ()>,);
+type Start = (Resource<Components>, Resource<GuestContext>);
 type HookRun = (HookKind, String, Option<String>);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lifecycle {
-    pub start: Export<(Resource<Components>, Resource<GuestContext>), Answer<Option<String>>>,
+    pub start: Export<Start, Answer<Option<String>>>,
     pub stop: Export<(), Answer<()>>,
     pub abortable: Export<(), (bool,)>,
 }
