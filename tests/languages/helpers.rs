@@ -42,6 +42,7 @@ fn python() {
 #[test]
 fn javascript() {
     let scaffold = probe("javascript", "app.js");
+    a_build_names_the_fix(&scaffold, "app/app.js", "export const lifecycle = {};", "must export `incomingHandler`");
     scaffold.build();
     behaves(&scaffold, "RangeError: no luck", "allow.http");
 }
@@ -115,13 +116,17 @@ fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
         ),
         ("app/wit/world.wit", no_handler, "add `export wasi:http/incoming-handler@0.2.6;` to wit/world.wit"),
     ] {
-        let right = scaffold.project.read(file);
-        scaffold.project.write(file, mistake);
-        let (built, output) = scaffold.try_build();
-        assert!(!built);
-        assert_contains(output, &[fix]);
-        scaffold.project.write(file, right);
+        a_build_names_the_fix(scaffold, file, mistake, fix);
     }
+}
+
+fn a_build_names_the_fix(scaffold: &Scaffold, file: &str, mistake: &str, fix: &str) {
+    let right = scaffold.project.read(file);
+    scaffold.project.write(file, mistake);
+    let (built, output) = scaffold.try_build();
+    assert!(!built);
+    assert_contains(output, &[fix]);
+    scaffold.project.write(file, right);
 }
 
 /// Compiling would write the entry again.

@@ -26,4 +26,9 @@ if [[ -f app.ts ]]; then
     source=app.ts
     tsc
 fi
+# Without this export jco would fall back on the engine's own handler, and every request would fail.
+if grep -q '^ *export wasi:http/' wit/world.wit && ! grep -q incomingHandler $source; then
+    echo "wit/world.wit exports an HTTP handler, so $source must export \`incomingHandler\`: take it from \`server\`." >&2
+    exit 1
+fi
 jco componentize $source --bundle --bundle-config rolldown.config.js --wit build/wit --world-name app --out app.wasm

@@ -14,7 +14,7 @@ pub(super) fn kind(name: &str, settings: &Settings, program: &Program) -> Result
     let kind = Kind::of(program, Some(settings)).ok_or_else(|| {
         Unfit::new(format!("{name} exports nothing that the host can start or call")).help(
             "build it for a world that exports `cotillion:lifecycle/lifecycle@0.1.0`, a `wasi:http` handler or \
-             `wasi:cli/run`; in Rust, with the SDK's `export!`",
+             `wasi:cli/run`; in Rust, end with `cotillion_sdk::component!`",
         )
     })?;
     if settings.run.is_some() && program.known.run.is_none() {
