@@ -43,7 +43,6 @@ fn under_load(host: &Host, reload: impl Fn(usize)) {
     let before: Usage = at_rest();
     reload_all(21..=100);
     let after = at_rest();
-    eprintln!("TEMP {before:?} {after:?}");
     // One version that stayed would keep a dozen maps, so these allow for less than one in ten.
     assert!(after.maps <= before.maps + 80, "{before:?} {after:?}");
     assert!(after.resident_kib <= before.resident_kib + 16 * 1024, "{before:?} {after:?}");
