@@ -18,8 +18,7 @@ mod bindings {
     );
 }
 
-/// What is asked of the host in one read. It zeroes this much however little has come, so a reply begins with less.
-const FIRST_CHUNK: u64 = 4 * 1024;
+/// The most that is asked of the host in one read.
 const CHUNK: u64 = 64 * 1024;
 
 /// Bytes to and from a server, in the clear or through TLS.
@@ -97,7 +96,7 @@ impl Stream {
     pub fn receive(&mut self, deadline: Deadline) -> Result<(), Fault> {
         loop {
             deadline.wait(&self.input.subscribe())?;
-            let chunk = self.input.read(if self.received.is_empty() { FIRST_CHUNK } else { CHUNK }).map_err(lost)?;
+            let chunk = self.input.read(CHUNK).map_err(lost)?;
             if !chunk.is_empty() {
                 self.received.extend_from_slice(&chunk);
                 return Ok(());
