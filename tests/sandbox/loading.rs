@@ -1,7 +1,6 @@
 //! What is loaded, and what is refused before any start.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs::File;
 use std::process::Command;
 
 use cotillion_test_support::{Outcome, Project, assert_contains, project};
@@ -44,7 +43,7 @@ fn assert_refused(project: &Project, words: &[&str]) {
 }
 
 #[track_caller]
-fn assert_ran(outcome: Outcome) {
+pub fn assert_ran(outcome: Outcome) {
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
 }
 
@@ -90,51 +89,6 @@ fn sha256_admits_one_content_only() {
     let project = after_first("guest.wat", &format!("sha256 = '{digest}'"));
     assert_ran(project.write("guest.wat", &guest).output(&["run", "--once"]));
     assert_refused(project.write("guest.wat", guest + " "), &["guest.wat", "sha256", &digest]);
-}
-
-/// The compiled components in a cache, without the bookkeeping beside them.
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let found = paths.flat_map(|path| if path.is_dir() { entries(&path) } else { vec![path] });
-    found.filter(|path| !path.file_name().unwrap().to_string_lossy().contains('.')).collect()
-}
-
-#[test]
-fn a_cache_that_is_damaged_or_from_another_engine_is_compiled_afresh() {
-    let project = project!("components.plugin.wasm = 'guest.wat'");
-    project.write("guest.wat", command_on("0.2.0"));
-    let run = || assert_ran(project.output(&["run", "--once", "--cache-dir", "cache"]));
-    run();
-    let [entry] = <[PathBuf; 1]>::try_from(entries(&project.path("cache"))).unwrap();
-    let sound = fs::read(&entry).unwrap();
-
-    // Without a checksum, a good share of these would still decompress, and some of those crash the host.
-    let flips = (1..=20).map(|nth| {
-        let mut flipped = sound.clone();
-        flipped[sound.len() * nth / 21] ^= 1;
-        flipped
-    });
-    let ruins = [Vec::new(), b"not compiled code".to_vec(), sound[..sound.len() / 2].to_vec()];
-    for (nth, damaged) in flips.chain(ruins).enumerate() {
-        fs::write(&entry, damaged).unwrap();
-        run();
-        assert!(fs::read(&entry).unwrap() == sound, "damage {nth} was kept");
-    }
-
-    // Each version of the engine has a folder of its own.
-    let version = entry.parent().unwrap();
-    fs::rename(version, version.with_file_name("wasmtime-1.0.0")).unwrap();
-    run();
-    assert!(fs::read(&entry).unwrap() == sound);
-
-    // Code for other settings of the engine, under this entry's name.
-    project.manifest("engine.reservation = '1MiB'\ncomponents.plugin.wasm = 'guest.wat'");
-    run();
-    let other = entries(version).into_iter().find(|path| *path != entry).unwrap();
-    let expected = fs::read(&other).unwrap();
-    fs::write(&other, &sound).unwrap();
-    run();
-    assert!(fs::read(&other).unwrap() == expected);
 }
 
 #[test]

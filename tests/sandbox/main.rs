@@ -1,5 +1,6 @@
 //! What a guest can and cannot do to the host, to its neighbours and to the world outside.
 
+mod cache;
 mod files;
 mod gallery;
 mod limits;

@@ -1,16 +1,15 @@
-//! Wasmtime's engines and their cache.
+//! Wasmtime's engines.
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use wasmtime::component::{Component, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Enabled, PoolingAllocationConfig, WasmFeatures, ensure, format_err};
+use wasmtime::component::Linker;
+use wasmtime::{Config, Enabled, PoolingAllocationConfig, WasmFeatures, ensure, format_err};
 
+use crate::cache::Cache;
 use crate::instance::State;
 use crate::manifest::{self, Cpu};
-use crate::{api, checksum, ticker};
+use crate::{api, ticker};
 
 /// What a guest may use. Threads, garbage collection and 64-bit memories would each need limits of their own.
 const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -27,10 +26,8 @@ const RECYCLED: u32 = 128;
 
 /// An engine of each [`Flavor`], made when it is first needed.
 pub(crate) struct Engines {
+    pub cache: Cache,
     settings: manifest::Engine,
-    cache_dir: PathBuf,
-    cache: OnceLock<Result<Cache, String>>,
-    ledger: Mutex<Ledger>,
     engines: [OnceLock<Result<Engine, String>>; 3],
 }
 
@@ -45,64 +42,32 @@ pub(crate) enum Flavor {
 }
 
 pub(crate) struct Engine {
-    /// Has everything that the host provides.
-    pub linker: Linker<State>,
+    pub core: wasmtime::Engine,
     /// The places that are left in a recycling engine's pool.
     pub room: Arc<Semaphore>,
+    is_async: bool,
+    linker: OnceLock<Result<Linker<State>, String>>,
 }
 
-/// Wasmtime only counts what its cache did, so each compilation takes one from those counts.
-#[derive(Default)]
-struct Ledger {
-    hits: usize,
-    stores: usize,
-    is_unwritable: bool,
+impl Engine {
+    /// Has everything that the host provides.
+    pub fn linker(&self) -> wasmtime::Result<&Linker<State>> {
+        once(&self.linker, || api::linker(&self.core, self.is_async))
+    }
+}
+
+fn once<T>(cell: &OnceLock<Result<T, String>>, make: impl FnOnce() -> wasmtime::Result<T>) -> wasmtime::Result<&T> {
+    let made = cell.get_or_init(|| make().map_err(|error| format!("{error:#}")));
+    made.as_ref().map_err(|error| format_err!("{error}"))
 }
 
 impl Engines {
-    pub fn new(settings: manifest::Engine, cache_dir: PathBuf) -> Self {
-        Self { settings, cache_dir, cache: OnceLock::new(), ledger: Mutex::default(), engines: Default::default() }
+    pub fn new(settings: manifest::Engine, cache: Cache) -> Self {
+        Self { settings, cache, engines: Default::default() }
     }
 
     pub fn get(&self, flavor: Flavor) -> wasmtime::Result<&Engine> {
-        let make = || self.make(flavor).map_err(|error| format!("{error:#}"));
-        self.engines[flavor as usize].get_or_init(make).as_ref().map_err(|error| format_err!("{error}"))
-    }
-
-    /// Also says whether the code came from the cache.
-    pub fn compile(&self, binary: &[u8], flavor: Flavor) -> wasmtime::Result<(Component, bool)> {
-        let component = Component::from_binary(self.get(flavor)?.linker.engine(), binary)?;
-        let mut ledger = self.ledger.lock();
-        // Wasmtime counts a miss only once it has stored the result.
-        let (hits, stores) = self.cache().map_or((0, 0), |cache| (cache.cache_hits(), cache.cache_misses()));
-        let cached = ledger.hits < hits;
-        match (cached, ledger.stores < stores) {
-            (true, _) => ledger.hits += 1,
-            (false, true) => {
-                ledger.stores += 1;
-                checksum::add_missing(&self.cache_dir);
-            }
-            (false, false) => ledger.is_unwritable = true,
-        }
-        Ok((component, cached))
-    }
-
-    /// Why something that was compiled could not be kept, if that has happened.
-    pub fn cache_problem(&self) -> Option<String> {
-        let cause = self.cache.get()?.as_ref().err().map(|cause| format!(": {cause}")).unwrap_or_default();
-        let folder = self.cache_dir.display();
-        self.ledger.lock().is_unwritable.then(|| format!("cannot write to the compile cache in {folder}{cause}"))
-    }
-
-    fn cache(&self) -> Option<&Cache> {
-        let open = || {
-            let mut config = CacheConfig::new();
-            config.with_directory(std::path::absolute(&self.cache_dir).map_err(|error| error.to_string())?);
-            // Compressing a much-used entry again would drop its checksum.
-            config.with_optimized_compression_usage_counter_threshold(u64::MAX);
-            Cache::new(config).map_err(|error| error.root_cause().to_string())
-        };
-        self.cache.get_or_init(open).as_ref().ok()
+        once(&self.engines[flavor as usize], || self.make(flavor))
     }
 
     fn make(&self, flavor: Flavor) -> wasmtime::Result<Engine> {
@@ -115,8 +80,7 @@ impl Engines {
             .concurrency_support(is_async)
             .epoch_interruption(true)
             .native_unwind_info(false)
-            .memory_reservation(self.settings.reservation)
-            .cache(self.cache().cloned());
+            .memory_reservation(self.settings.reservation);
         if self.settings.reservation < manifest::Engine::default().reservation {
             // Accesses are checked in code, so large guards would only use the space that is short.
             config.memory_guard_size(64 << 10).memory_reservation_for_growth(self.settings.reservation.max(1 << 20));
@@ -129,9 +93,9 @@ impl Engines {
             ensure!(self.settings.reservation >= manifest::Engine::default().reservation, "address space is short");
             config.allocation_strategy(recycling());
         }
-        let engine = wasmtime::Engine::new(&config)?;
-        ticker::add(&engine)?;
-        Ok(Engine { linker: api::linker(&engine, is_async)?, room: Arc::new(Semaphore::new(RECYCLED as usize)) })
+        let core = wasmtime::Engine::new(&config)?;
+        ticker::add(&core)?;
+        Ok(Engine { core, room: Arc::new(Semaphore::new(RECYCLED as usize)), is_async, linker: OnceLock::new() })
     }
 }
 

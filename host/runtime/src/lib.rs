@@ -22,8 +22,8 @@
 //! and the fields `instance` and `stream`.
 
 mod api;
+mod cache;
 mod call;
-mod checksum;
 mod driver;
 mod engine;
 mod host;

@@ -1,16 +1,17 @@
 //! From a manifest to compiled programs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use crate::engine::Engines;
+use crate::cache::Cache;
+use crate::engine::{Engines, Flavor};
 use crate::manifest::{self, Wasm};
 use crate::program::Program;
 use crate::source::Source;
@@ -82,7 +83,7 @@ impl Loader {
     pub async fn compile(&self, manifest: &Manifest) -> Result<(), Diagnostic> {
         let platform = Platform::new(self, manifest.engine);
         platform.programs(manifest, |_| None).await?;
-        platform.engines.cache_problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))
+        platform.engines.cache.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))
     }
 
     /// Describes the component in a file, or at an `oci://` reference.
@@ -125,13 +126,16 @@ impl From<Problems> for Diagnostic {
 
 impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
-        Arc::new(Self {
+        let platform = Arc::new(Self {
             loader: loader.clone(),
-            // Wasmtime deletes whatever it does not recognise in its folder.
-            engines: Engines::new(settings, loader.cache_dir.join("compiled")),
+            engines: Engines::new(settings, Cache::new(loader.cache_dir.join("compiled"))),
             admin_port: Arc::default(),
             by_digest: Mutex::default(),
-        })
+        });
+        // This takes as long as reading several components, so it is done meanwhile. They report any error.
+        let early = platform.clone();
+        tokio::task::spawn_blocking(move || _ = early.engines.get(Flavor::Plain).and_then(|engine| engine.linker()));
+        platform
     }
 
     /// Each component's program, in the manifest's order. What `keep` gives is not read again.
@@ -146,13 +150,15 @@ impl Platform {
         for ((name, component), _) in manifest.components.iter().zip(&kept).filter(|(_, kept)| kept.is_none()) {
             first_users.entry(source_of(component)).or_insert(name);
         }
-        let loads: Vec<_> =
-            first_users.iter().map(|((wasm, sha256), name)| self.program(name, wasm, *sha256)).collect();
+        let loads: Vec<_> = (first_users.iter().enumerate())
+            .map(|(index, ((wasm, sha256), name))| self.program(name, wasm, *sha256).map(move |it| (index, it)))
+            .collect();
         let at_once = std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1);
-        let loaded: Vec<_> = stream::iter(loads).buffered(at_once).collect().await;
+        // Out of order, so that one slow file does not hold up those after it.
+        let loaded: BTreeMap<_, _> = stream::iter(loads).buffer_unordered(at_once).collect().await;
 
         let (mut by_source, mut problems) = (HashMap::new(), Problems::default());
-        for ((source, name), loaded) in first_users.into_iter().zip(loaded) {
+        for ((source, name), loaded) in first_users.into_iter().zip(loaded.into_values()) {
             match loaded {
                 Ok(program) => _ = by_source.insert(source, program),
                 Err(unfit) => problems.add(name, unfit.at(manifest, name)),

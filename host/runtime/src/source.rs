@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use bytesize::ByteSize;
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 use crate::manifest::Wasm;
 use crate::unfit::Unfit;
@@ -23,27 +23,24 @@ pub(crate) struct Source {
 impl Source {
     /// Refuses content with another digest than `pinned` before anything parses it.
     pub async fn read(loader: &Loader, component: &str, wasm: &Wasm, pinned: Option<&str>) -> Result<Self, Unfit> {
-        let bytes = match wasm {
-            Wasm::File(path) => {
-                let path = path.clone();
-                let read = tokio::task::spawn_blocking(move || read_file(&path)).await;
-                (read.unwrap_or_else(|error| Err(error.into())))
-                    .map_err(|error| Unfit::new(format!("cannot read {wasm}: {error}")))?
-            }
+        let read: Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send> = match wasm.clone() {
+            Wasm::File(path) => Box::new(move || read_file(&path)),
             Wasm::Oci(_)
                 if let Some(pinned) = pinned
                     && let Some(bytes) = oci::local_copy(pinned, &loader.cache_dir).await =>
             {
-                bytes
+                Box::new(|| Ok(bytes))
             }
             Wasm::Oci(reference) => {
                 let progress = |done, total| (loader.progress)(Progress::Pulling { component, done, total });
-                (oci::pull(reference, &loader.cache_dir, &progress).await)
-                    .map_err(|error| Unfit::new(format!("cannot pull {wasm}: {error}")))?
+                let bytes = (oci::pull(&reference, &loader.cache_dir, &progress).await)
+                    .map_err(|error| Unfit::new(format!("cannot pull {wasm}: {error}")))?;
+                Box::new(|| Ok(bytes))
             }
         };
-        let hashing = tokio::task::spawn_blocking(|| (format!("{:x}", Sha256::digest(&bytes)), bytes));
-        let (sha256, bytes) = hashing.await.map_err(|error| Unfit::new(format!("cannot read {wasm}: {error}")))?;
+        let hashed = tokio::task::spawn_blocking(|| read().map(|bytes| (sha256(&bytes), bytes))).await;
+        let (sha256, bytes) = (hashed.unwrap_or_else(|error| Err(error.into())))
+            .map_err(|error| Unfit::new(format!("cannot read {wasm}: {error}")))?;
         if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
             return Err(Unfit::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))
                 .key("sha256")
@@ -69,6 +66,11 @@ impl Source {
         }
         Ok(binary)
     }
+}
+
+/// In hex. Ring's is twice as quick as `sha2`'s on a CPU with no SHA instructions.
+pub(crate) fn sha256(content: &[u8]) -> String {
+    digest(&SHA256, content).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest as _, Sha256};
 use tokio::fs;
 use tokio::io::AsyncReadExt;
 
 use super::PullError;
 use crate::MAX_COMPONENT_BYTES;
+use crate::source::sha256;
 
 /// A SHA-256 in hex, and so safe in a path or a URL.
 #[derive(PartialEq)]
@@ -16,7 +16,7 @@ pub(super) struct Digest(String);
 
 impl Digest {
     pub fn of(content: &[u8]) -> Self {
-        Self(format!("{:x}", Sha256::digest(content)))
+        Self(sha256(content))
     }
 
     pub fn parse(text: &str) -> Result<Self, PullError> {

@@ -112,7 +112,7 @@ impl Plan {
         let drafts = problems.or(drafts)?;
         let entries = wire(&manifest, &drafts);
         let warnings = checks::warnings(&manifest, entries.values().map(|entry| (&entry.planned, &*entry.version)));
-        if let Some(problem) = platform.engines.cache_problem().filter(|_| previous.is_none()) {
+        if let Some(problem) = platform.engines.cache.problem().filter(|_| previous.is_none()) {
             tracing::warn!(
                 "{problem}; every start will compile again, unless you name another folder with --cache-dir"
             );

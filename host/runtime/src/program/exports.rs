@@ -50,7 +50,7 @@ pub(crate) struct Known {
     pub run: Option<Export<(), RunAnswer>>,
 }
 
-type CallAnswer = (Result<Bounded<Vec<u8>>, Bounded<String>>,);
+pub(crate) type CallAnswer = (Result<Bounded<Vec<u8>>, Bounded<String>>,);
 type RunAnswer = (Result<(), ()>,);
 type Start = (Resource<Components>, Resource<GuestContext>);
 type HookRun = (HookKind, String, Option<String>);

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, InstancePre};
 
-pub(crate) use exports::{Export, Handler, Known, Lifecycle, Linkable, P2Handler, P3Handler};
+pub(crate) use exports::{CallAnswer, Export, Handler, Known, Lifecycle, Linkable, P2Handler, P3Handler};
 pub(crate) use imports::Imports;
 pub(crate) use interface::Interface;
 
@@ -40,17 +40,18 @@ impl Program {
     /// Also says whether the code came from the cache.
     pub fn compile(engines: &Engines, source: Source) -> Result<(Self, bool), Unfit> {
         let binary = source.binary()?;
+        let compile = |flavor| engines.cache.compile(&engines.get(flavor)?.core, &source.sha256, &binary);
         // What needs the async engine either fails quickly in the plain one, or says so in its names.
-        let plain = engines.compile(&binary, Flavor::Plain).ok().filter(|(component, _)| !names_async(component));
+        let plain = compile(Flavor::Plain).ok().filter(|(component, _)| !names_async(component));
         let flavor = if plain.is_some() { Flavor::Plain } else { Flavor::Async };
-        let compiled = plain.map_or_else(|| engines.compile(&binary, flavor), Ok);
+        let compiled = plain.map_or_else(|| compile(flavor), Ok);
         let (component, cached) = compiled.map_err(|error| invalid(&source, error))?;
         let mut program = Self::link(engines, flavor, &source, &component)?;
 
         if flavor == Flavor::Plain
             && Kind::of(&program, None) == Some(Kind::Handler)
             && let Ok(engine) = engines.get(Flavor::Recycling)
-            && let Ok((component, _)) = engines.compile(&binary, Flavor::Recycling)
+            && let Ok((component, _)) = compile(Flavor::Recycling)
         {
             let recycled = Self::link(engines, Flavor::Recycling, &source, &component)?;
             program.recycled = Some((Arc::new(recycled), engine.room.clone()));
@@ -69,7 +70,7 @@ impl Program {
     fn link(engines: &Engines, flavor: Flavor, source: &Source, component: &Component) -> Result<Self, Unfit> {
         let invalid = |error| invalid(source, error);
         let imports = Imports::of(component).map_err(|reason| Unfit::new(format!("{} {reason}", source.wasm)))?;
-        let linker = imports.linker(&engines.get(flavor).map_err(invalid)?.linker).map_err(invalid)?;
+        let linker = engines.get(flavor).and_then(|engine| imports.linker(engine.linker()?)).map_err(invalid)?;
         let unlinkable = |error| {
             Unfit::new(format!("{} imports what the host does not have: {error:#}", source.wasm))
                 .help("the host has WASI 0.2 and 0.3.0, and cotillion:lifecycle@0.1.0; build against those")

@@ -1,0 +1,105 @@
+//! Compiled components, kept on disk.
+//!
+//! Wasmtime's own cache hashes each component again, compresses its entries, and runs a damaged one as native code.
+//! An entry here is named for the digest that the loader has already, and is the code as it is, with a checksum.
+
+use std::fs::{self, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+/// Above this, the entries that have gone unused for longest are removed.
+const MOST_BYTES: u64 = 2 << 30;
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    /// What may be written before the folder is weighed again.
+    room: Mutex<u64>,
+    failure: OnceLock<io::Error>,
+}
+
+impl Cache {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, room: Mutex::new(0), failure: OnceLock::new() }
+    }
+
+    /// Also says whether the code came from the cache. `sha256` must decide the content of `binary`.
+    pub fn compile(&self, engine: &Engine, sha256: &str, binary: &[u8]) -> wasmtime::Result<(Component, bool)> {
+        let mut settings = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut settings);
+        let name = format!("{sha256}-{:016x}", settings.finish());
+        if let Some(component) = self.read(engine, &name) {
+            return Ok((component, true));
+        }
+        let component = Component::from_binary(engine, binary)?;
+        if let Err(error) = self.write(&name, &component.serialize()?) {
+            _ = self.failure.set(error);
+        }
+        Ok((component, false))
+    }
+
+    /// Why something that was compiled could not be kept, if that has happened.
+    pub fn problem(&self) -> Option<String> {
+        Some(format!("cannot write to the compile cache in {}: {}", self.folder.display(), self.failure.get()?))
+    }
+
+    /// The entry is copied, not mapped, so nothing that happens to its file later can reach a running host.
+    fn read(&self, engine: &Engine, name: &str) -> Option<Component> {
+        let entry = fs::read(self.folder.join(name)).ok()?;
+        let (code, _) = entry.split_last_chunk().filter(|(code, sum)| **sum == checksum(name, code))?;
+        #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
+        // SAFETY: the checksum shows that `write` stored these bytes, and the folder is trusted as the binary is.
+        unsafe { Component::deserialize(engine, code) }.ok()
+    }
+
+    fn write(&self, name: &str, code: &[u8]) -> io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let mut room = self.room.lock();
+        if *room < code.len() as u64 {
+            *room = MOST_BYTES.saturating_sub(self.trim()?);
+        }
+        *room = room.saturating_sub(code.len() as u64);
+        drop(room);
+
+        // The user who runs an image is often not the one who built it.
+        let mut draft =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(&self.folder)?;
+        draft.write_all(code)?;
+        draft.write_all(&checksum(name, code))?;
+        draft.persist(self.folder.join(name))?;
+        Ok(())
+    }
+
+    /// Gives the bytes that are left. A full cache loses a quarter, so that it is not weighed at every write.
+    fn trim(&self) -> io::Result<u64> {
+        let describe = |entry: fs::DirEntry| {
+            let file = entry.metadata().ok().filter(|it| it.is_file())?;
+            Some((file.accessed().ok()?.max(file.modified().ok()?), file.len(), entry.path()))
+        };
+        let mut entries: Vec<_> = fs::read_dir(&self.folder)?.flatten().filter_map(describe).collect();
+        let mut total = entries.iter().map(|(_, size, _)| size).sum();
+        if total >= MOST_BYTES {
+            entries.sort_unstable();
+            for (_, size, path) in entries {
+                if total > MOST_BYTES / 4 * 3 && fs::remove_file(path).is_ok() {
+                    total -= size;
+                }
+            }
+        }
+        Ok(total)
+    }
+}
+
+/// It covers the name, so that no entry can pass for another.
+fn checksum(name: &str, code: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(name.as_bytes());
+    hasher.update(code);
+    hasher.finalize().to_le_bytes()
+}
