@@ -1,5 +1,6 @@
 //! The thread that makes executing guests yield, by advancing the engines' epochs.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -8,7 +9,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmtime::{Engine, EngineWeak};
+use wasmtime::{Engine, EngineWeak, UpdateDeadline};
 
 /// The longest that a guest keeps a thread to itself.
 const TICK: Duration = Duration::from_millis(1);
@@ -18,6 +19,14 @@ static THREAD: OnceLock<Thread> = OnceLock::new();
 static PARKED: AtomicBool = AtomicBool::new(false);
 static ENTRIES: AtomicU64 = AtomicU64::new(0);
 static EXITS: AtomicU64 = AtomicU64::new(0);
+/// How often epochs have been advanced.
+static TICKS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// While this thread runs a guest, the tick in which it began to.
+    /// A fiber can move between threads, so no function that uses this may be inlined into one that suspends.
+    static SINCE: Cell<Option<u64>> = const { Cell::new(None) };
+}
 
 pub(crate) fn add(engine: &Engine) -> io::Result<()> {
     let mut engines = ENGINES.lock();
@@ -29,25 +38,57 @@ pub(crate) fn add(engine: &Engine) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps the epochs advancing while `poll` runs guest code.
-pub(crate) fn executing<T>(poll: impl FnOnce() -> T) -> T {
-    ENTRIES.fetch_add(1, SeqCst);
-    if PARKED.load(SeqCst)
-        && PARKED.swap(false, SeqCst)
-        && let Some(thread) = THREAD.get()
-    {
-        thread.unpark();
+/// Keeps the epochs advancing until it is dropped. Hold it for one poll of guest code.
+pub(crate) struct Executing(());
+
+impl Executing {
+    /// `None` for a callee, which runs inside its caller's poll.
+    #[inline(never)]
+    pub fn begin() -> Option<Self> {
+        if SINCE.get().is_some() {
+            return None;
+        }
+        SINCE.set(Some(TICKS.load(SeqCst)));
+        ENTRIES.fetch_add(1, SeqCst);
+        if PARKED.load(SeqCst)
+            && PARKED.swap(false, SeqCst)
+            && let Some(thread) = THREAD.get()
+        {
+            thread.unpark();
+        }
+        Some(Self(()))
     }
-    let output = poll();
-    EXITS.fetch_add(1, SeqCst);
-    output
+}
+
+impl Drop for Executing {
+    #[inline(never)]
+    fn drop(&mut self) {
+        SINCE.set(None);
+        EXITS.fetch_add(1, SeqCst);
+    }
+}
+
+/// A guest yields at its epoch deadline, unless that passed while it was waiting for something.
+#[inline(never)]
+pub(crate) fn at_deadline() -> UpdateDeadline {
+    if SINCE.get() == Some(TICKS.load(SeqCst)) {
+        return UpdateDeadline::Continue(1);
+    }
+    // Tokio's own yield waits for timers and sockets to be polled, where a plain wake would not.
+    UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))
+}
+
+/// Makes every guest that is computing yield now.
+pub(crate) fn advance() {
+    TICKS.fetch_add(1, SeqCst);
+    ENGINES.lock().retain(|engine| engine.upgrade().inspect(Engine::increment_epoch).is_some());
 }
 
 fn tick() {
     loop {
         let exits = EXITS.load(SeqCst);
         thread::sleep(TICK);
-        ENGINES.lock().retain(|engine| engine.upgrade().inspect(Engine::increment_epoch).is_some());
+        advance();
         // Parks only after a whole tick with no guest, so a busy host never pays to wake it.
         if ENTRIES.load(SeqCst) == exits {
             PARKED.store(true, SeqCst);

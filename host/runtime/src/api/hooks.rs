@@ -105,9 +105,9 @@ async fn run(registrant: Weak<Instance>, kind: HookKind, id: CheckId, call: Hook
     let (lease, purpose) = if matches!(kind, HookKind::Readiness | HookKind::Liveness) {
         let _queued = call.queued();
         let ticket = version.pool.enter(&Want { check: Some(&id), ..want });
-        (ticket.within(version.settings.limits.call).await, Purpose::Check)
+        (ticket.within(version.settings.limits.call).await, &Purpose::Check)
     } else {
-        (version.pool.enter(&Want { instance: Some(&instance), ..want }).await, Purpose::Unlimited)
+        (version.pool.enter(&Want { instance: Some(&instance), ..want }).await, &Purpose::Unlimited)
     };
     let lease = lease.map_err(|refusal| match refusal {
         Refusal::Dead => Error::new(ErrorKind::Host, "The instance has ended"),

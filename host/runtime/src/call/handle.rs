@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::{CallError, Caller, Unanswered, any_instance};
-use crate::instance::{Door, Errand, Purpose};
+use crate::instance::{Door, Errand, Job, Purpose};
+use crate::program::{CallAnswer, Export};
 use crate::value::Bounded;
 use crate::version::{Slot, Version};
 
@@ -81,7 +82,7 @@ impl Version {
             return Err(CallError::NotCallable);
         }
         let limit = caller.message_limit(self);
-        let (errand, measure) = caller.begin(self, "call");
+        let (errand, measure) = caller.begin(self, || "call");
         measure.span.set("cotillion.operation", || self.policy.clean(&operation));
         let outcome = self.deliver(errand, limit, operation, payload).await;
         measure.finish(self, &outcome);
@@ -104,11 +105,20 @@ impl Version {
         let Some(export) = lease.instance.version.program.known.callable else {
             return Ok(Err(CallError::NotCallable));
         };
-        let job = Door::job(move |door| Box::pin(door.call(export, (operation, payload))));
-        match lease.run(Purpose::Call, errand, job).await.map_err(|death| Unanswered::died(self, &death))?.0 {
+        let answer = lease.run(&Purpose::Call, errand, Delivery(export, (operation, payload))).await;
+        match answer.map_err(|death| Unanswered::died(self, &death))?.0 {
             Ok(Bounded(Some(answer))) if fits(answer.len()) => Ok(Ok(answer)),
             Err(Bounded(Some(error))) if fits(error.len()) => Ok(Err(CallError::Failed(error))),
             _ => Err(Unanswered::too_large(self, limit)),
         }
+    }
+}
+
+/// A call inside its callee's instance.
+struct Delivery(Export<(String, Vec<u8>), CallAnswer>, (String, Vec<u8>));
+
+impl Job<CallAnswer> for Delivery {
+    fn run(self, door: &mut Door<'_>) -> impl Future<Output = wasmtime::Result<CallAnswer>> + Send {
+        door.call(self.0, self.1)
     }
 }

@@ -17,11 +17,11 @@ pub(crate) struct Proxy(Arc<Object>);
 impl State {
     /// What a call that this instance makes now brings with it.
     pub fn caller(&self, errand: &Errand) -> Caller {
-        let mut chain = errand.chain.clone();
         // An async instance's other tasks can end its reservations while this one waits.
-        if !self.instance.version.program.is_async {
-            chain.extend(self.claims.keys());
-        }
+        let chain = match self.claims.is_empty() || self.instance.version.program.is_async {
+            true => errand.chain.clone(),
+            false => errand.chain.iter().chain(self.claims.keys()).copied().collect(),
+        };
         Caller {
             trace: errand.trace.clone(),
             chain,
@@ -40,7 +40,7 @@ impl State {
     pub(super) fn acquire(&mut self, object: Arc<Object>, errand: &mut Errand) -> Result<u32> {
         let weak = Arc::downgrade(&object);
         let rep = self.hold(object)?;
-        self.note(&mut errand.acquired, (rep, weak));
+        self.note(&mut errand.proxies().acquired, (rep, weak));
         Ok(rep)
     }
 
@@ -76,20 +76,20 @@ impl State {
 
     /// At the end of a call, takes note of what the instance has kept.
     pub fn settle(&mut self, errand: &mut Errand) {
-        if errand.acquired.is_empty() && errand.found_dead.is_empty() && self.errand.found_dead.is_empty() {
-            return;
+        if let Some(background) = self.errand.proxies.as_mut().filter(|it| !it.found_dead.is_empty()) {
+            errand.proxies().found_dead.append(&mut background.found_dead);
         }
-        errand.found_dead.append(&mut self.errand.found_dead);
+        let Some(proxies) = &errand.proxies else { return };
         let instance = &self.instance;
         if instance.version.kind == crate::Kind::Handler {
             return;
         }
-        for object in errand.acquired.iter().filter_map(|proxy| self.still_held(proxy)) {
+        for object in proxies.acquired.iter().filter_map(|proxy| self.still_held(proxy)) {
             object.end_loan();
             instance.version.keeps_resources_of.lock().insert(object.home.name().to_owned());
         }
         // Rule 28.
-        if let Some(object) = errand.found_dead.iter().find_map(|proxy| self.still_held(proxy)) {
+        if let Some(object) = proxies.found_dead.iter().find_map(|proxy| self.still_held(proxy)) {
             let message = format!(
                 "The component {} holds a resource of an instance of {} that has ended",
                 instance.name(),

@@ -45,7 +45,7 @@ fn define<const PARAMS: usize, const RESULTS: usize>(
         })
     } else {
         linker.func_wrap_async(name, move |store, Values::<PARAMS>(arguments)| {
-            Box::new(async move { import.call(store, arguments).await.map(Values::<RESULTS>) })
+            Box::new(import.call::<RESULTS>(store, arguments))
         })
     }
 }
@@ -65,10 +65,15 @@ struct Import {
 type Lent = Vec<(u32, Weak<Object>)>;
 
 impl Import {
-    async fn call(self, mut store: StoreContextMut<'_, State>, arguments: Message<Local>) -> Result<Message<Local>> {
+    async fn call<const RESULTS: usize>(
+        self,
+        mut store: StoreContextMut<'_, State>,
+        arguments: Message<Local>,
+    ) -> Result<Values<RESULTS>> {
         let (call, lent) = self.depart(store.as_context_mut(), arguments)?;
-        let outcome = call.deliver().await;
-        self.arrive(store, outcome, lent)
+        let importer = &store.data().instance.version;
+        let outcome = call.deliver(importer).await;
+        self.arrive(store, outcome, lent).map(Values)
     }
 
     fn call_concurrently(
@@ -78,7 +83,8 @@ impl Import {
     ) -> BoxFuture<'_, Result<Message<Local>>> {
         Box::pin(async move {
             let (call, lent) = accessor.with(|mut access| self.depart(access.as_context_mut(), arguments))?;
-            let outcome = in_own_task(call.deliver()).await?;
+            let importer = accessor.with(|mut access| access.data_mut().instance.version.clone());
+            let outcome = in_own_task(async move { call.deliver(&importer).await }).await?;
             accessor.with(|mut access| self.arrive(access.as_context_mut(), outcome, lent))
         })
     }
@@ -95,8 +101,7 @@ impl Import {
                 }
                 Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
             })?;
-            let importer = state.instance.version.clone();
-            Ok((Call { importer, slot: self.slot, caller: state.caller(errand), arguments }, lent))
+            Ok((Call { slot: self.slot, caller: state.caller(errand), arguments }, lent))
         })
     }
 
@@ -116,7 +121,7 @@ impl Import {
                 State::with_errand(store, |state, errand| {
                     let dead =
                         lent.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
-                    dead.for_each(|proxy| state.note(&mut errand.found_dead, proxy));
+                    dead.for_each(|proxy| state.note(&mut errand.proxies().found_dead, proxy));
                 });
                 Ok(self.fallback.map(|fallback| fallback.answer(&unanswered)).ok_or(unanswered)?)
             }

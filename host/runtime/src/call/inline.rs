@@ -42,13 +42,13 @@ impl Lease {
     /// Runs a job to its end, even if whoever asked for it goes away.
     pub fn run<T: Send + 'static>(
         self,
-        purpose: Purpose,
+        purpose: &'static Purpose,
         errand: Errand,
         job: impl Job<T>,
     ) -> Inline<Result<T, Death>> {
         Inline::new(async move {
             let lease = self;
-            lease.instance.execute(&purpose, errand, job).await
+            lease.instance.execute(purpose, errand, job).await
         })
     }
 }

@@ -8,9 +8,12 @@ mod inline;
 mod link;
 mod object;
 
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+
+use futures::future::Either;
 
 pub use error::CallError;
 pub(crate) use error::{Unanswered, Why};
@@ -30,7 +33,7 @@ use crate::version::Version;
 pub(crate) struct Caller {
     pub trace: Trace,
     /// The reservations that it, and its own callers, hold.
-    pub chain: Vec<ClaimId>,
+    pub chain: Box<[ClaimId]>,
     /// Its `limits.message`, if it has one.
     pub message_limit: Option<u64>,
 }
@@ -41,8 +44,8 @@ impl Caller {
     }
 
     /// Begins the callee's errand, and the measures of the call.
-    fn begin(self, callee: &Version, function: &str) -> (Errand, Measure) {
-        let span = Span::begin(callee, &self.trace, SpanKind::Internal, || format!("{} {function}", callee.name()));
+    fn begin<'a>(self, callee: &Version, function: impl FnOnce() -> &'a str) -> (Errand, Measure) {
+        let span = Span::begin(callee, &self.trace, SpanKind::Internal, || format!("{} {}", callee.name(), function()));
         let errand = Errand { trace: span.trace(), chain: self.chain, ..Errand::default() };
         (errand, Measure { span, began: Instant::now() })
     }
@@ -65,18 +68,22 @@ impl Measure {
 }
 
 /// Waits for any instance. If a reload retires `version` meanwhile, waits for one of its `successor`.
-pub(crate) async fn any_instance(
+pub(crate) fn any_instance(
     version: &Version,
     chain: &[ClaimId],
     successor: impl FnOnce() -> Option<Arc<Version>>,
-) -> Result<Lease, Refusal> {
-    let enter = |version: &Version| {
-        version.pool.enter(&Want { is_caller: true, chain, ..Want::default() }).within(version.settings.limits.call)
-    };
-    match enter(version).await {
-        Err(Refusal::Down) if let Some(next) = successor().filter(|next| !std::ptr::eq(&**next, version)) => {
-            enter(&next).await
-        }
-        answer => answer,
+) -> impl Future<Output = Result<Lease, Refusal>> {
+    let enter = |version: &Version| version.pool.enter(&Want { is_caller: true, chain, ..Want::default() });
+    // A call that need not wait does not carry the state of one that does.
+    match enter(version).lease() {
+        Ok(lease) => Either::Left(ready(Ok(lease))),
+        Err(ticket) => Either::Right(Box::pin(async move {
+            match ticket.within(version.settings.limits.call).await {
+                Err(Refusal::Down) if let Some(next) = successor().filter(|next| !std::ptr::eq(&**next, version)) => {
+                    enter(&next).within(next.settings.limits.call).await
+                }
+                answer => answer,
+            }
+        })),
     }
 }

@@ -29,8 +29,7 @@ pub(super) fn job(
 ) -> impl Job<()> {
     Door::job(move |door| {
         let request = request.map(|body| Upload::new(body, progress.clone()));
-        let handler = door.with(|store, _| store.data().instance.program.known.handler);
-        match handler.expect("the plan has checked that what listens has a handler") {
+        match door.instance.program.known.handler.expect("the plan has checked that what listens has a handler") {
             Handler::P2(export) => Box::pin(exchange_p2(door, export, request, progress, respond)),
             Handler::P3(export) => Box::pin(exchange_p3(door, export, request, authority, progress, respond)),
         }
@@ -62,14 +61,13 @@ async fn exchange_p2(
     door.call(export, arguments).await?;
     progress.handler_returned();
     let unsent = std::mem::take(&mut *shared.lock());
+    let version = &*door.instance.version;
     match unsent {
-        (Some(_), _) => {
-            door.with(|store, _| store.data().instance.version.policy.warn("the handler returned without a response"))
-        }
-        (None, Some(code)) => door.with(|store, _| warn_of_error(&store.data().instance.version, code)),
+        (Some(_), _) => version.policy.warn("the handler returned without a response"),
+        (None, Some(code)) => warn_of_error(version, code),
         (None, None) => {}
     }
-    if door.with(|store, _| store.data().instance.version.kind == Kind::Handler) {
+    if version.kind == Kind::Handler {
         door.flush().await;
     }
     Ok(())
@@ -84,17 +82,17 @@ async fn exchange_p3(
     respond: Respond,
 ) -> Result<()> {
     let (head, body) = request.into_parts();
-    let (request, version) = door.with(|mut store, _| {
-        let state = store.data_mut();
-        let http = state.sandbox.http();
+    let version = &*door.instance.version;
+    let request = door.with(|mut store, _| {
+        let http = store.data_mut().sandbox.http();
         let (headers, path) = (FieldMap::new_immutable(http.hooks, head.headers), head.uri.into_parts().path_and_query);
         let (request, _) =
             p3::Request::new(head.method, Some(Scheme::HTTP), Some(authority), path, headers, None, body);
-        wasmtime::error::Ok((http.table.push(request)?, state.instance.version.clone()))
+        http.table.push(request)
     })?;
     match door.call(export, (request,)).await?.0 {
         Err(code) => {
-            warn_of_error(&version, code);
+            warn_of_error(version, code);
             drop(respond);
         }
         Ok(response) => {

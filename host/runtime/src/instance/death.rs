@@ -4,7 +4,7 @@
 //! ends it, as that ends one that is asleep in a host call.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
 
@@ -13,7 +13,7 @@ use futures::FutureExt;
 use tokio::task::coop::unconstrained;
 
 use super::{Door, Errand, Instance, Purpose, Runner};
-use crate::ticker;
+use crate::ticker::{self, Executing};
 
 #[derive(Clone)]
 pub(crate) struct Death {
@@ -106,7 +106,7 @@ impl Instance {
         self.dead.cancel();
         if was_in_use && death.fate == Fate::Killed {
             // A guest that spins yields now, rather than at the next tick.
-            self.program.pre.engine().increment_epoch();
+            ticker::advance();
         }
         if let Runner::Exclusive(slot) = &self.runner {
             let idle = slot.lock().take();
@@ -117,14 +117,15 @@ impl Instance {
 
     /// Polls guest code until it finishes, outlasts its limit or is killed.
     /// Code that finishes in its first poll costs no timer and no waker.
-    pub(super) async fn watch<T>(&self, purpose: &Purpose, work: impl Future<Output = T>) -> Result<T, Death> {
+    pub(super) async fn watch<F: Future>(&self, purpose: &Purpose, mut work: Pin<&mut F>) -> Result<F::Output, Death> {
         let unfinished = Unfinished(self);
-        let (mut work, mut ending) = (pin!(work), None);
+        let mut ending = None;
         let outcome = poll_fn(|cx| {
             if let Some(death) = self.death.get() {
                 return Poll::Ready(Err(death.clone()));
             }
-            if let Poll::Ready(output) = ticker::executing(|| work.as_mut().poll(cx)) {
+            let _executing = Executing::begin();
+            if let Poll::Ready(output) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(output));
             }
             // A guest that uses up the task's budget on I/O must not keep its own timer from being seen.

@@ -6,19 +6,28 @@ use futures::future::BoxFuture;
 use wasmtime::component::{self, Accessor, AccessorTask, ComponentNamedList, Lift, Lower, ResourceAny};
 use wasmtime::{AsContextMut, Result, StoreContextMut, bail};
 
-use super::{Errand, State};
+use super::{Errand, Instance, State};
 use crate::program::{Export, Linkable};
 use crate::value::{Arguments, Local, Message, with_flat_count};
 
 /// What is done in an instance. An error kills it.
-pub(crate) trait Job<T>:
-    for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static
-{
+///
+/// Calls between components have types of their own, which spares them a box. For the rest there is [`Door::job`].
+pub(crate) trait Job<T>: Send + 'static {
+    fn run(self, door: &mut Door<'_>) -> impl Future<Output = Result<T>> + Send;
 }
 
-impl<T, F> Job<T> for F where F: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static {}
+impl<T, F> Job<T> for F
+where
+    F: for<'a, 'b> FnOnce(&'a mut Door<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static,
+{
+    fn run(self, door: &mut Door<'_>) -> impl Future<Output = Result<T>> + Send {
+        self(door)
+    }
+}
 
 pub(crate) struct Door<'a> {
+    pub instance: &'a Instance,
     access: Access<'a>,
     exports: component::Instance,
     /// It is in the store's [`State`] while the guest runs.
@@ -32,12 +41,22 @@ enum Access<'a> {
 }
 
 impl<'a> Door<'a> {
-    pub(super) fn whole(store: StoreContextMut<'a, State>, exports: component::Instance, errand: Errand) -> Self {
-        Self { access: Access::Whole(store), exports, errand }
+    pub(super) fn whole(
+        store: StoreContextMut<'a, State>,
+        instance: &'a Instance,
+        exports: component::Instance,
+        errand: Errand,
+    ) -> Self {
+        Self { instance, access: Access::Whole(store), exports, errand }
     }
 
-    pub(super) fn shared(accessor: &'a Accessor<State>, exports: component::Instance, errand: Errand) -> Self {
-        Self { access: Access::Shared(accessor), exports, errand }
+    pub(super) fn shared(
+        accessor: &'a Accessor<State>,
+        instance: &'a Instance,
+        exports: component::Instance,
+        errand: Errand,
+    ) -> Self {
+        Self { instance, access: Access::Shared(accessor), exports, errand }
     }
 
     /// Gives a closure the bounds of a job, which Rust does not infer through the trait.
@@ -48,10 +67,9 @@ impl<'a> Door<'a> {
         job
     }
 
-    pub(super) async fn run<T>(mut self, job: impl Job<T>) -> Result<T> {
-        let output = job(&mut self).await?;
+    /// Ends the errand of a job that has succeeded.
+    pub(super) fn settle(&mut self) {
         self.with(|mut store, errand| store.data_mut().settle(errand));
-        Ok(output)
     }
 
     pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, State>, &mut Errand) -> T) -> T {

@@ -1,13 +1,15 @@
 //! A store, with its limits, and the component instance in it.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use cotillion_lifecycle::{Cause, Error, ErrorKind};
 use tokio::sync::OwnedSemaphorePermit;
-use wasmtime::{AsContextMut, Result, Store, UpdateDeadline, component};
+use wasmtime::{AsContextMut, Result, Store, component};
 use wasmtime_wasi::I32Exit;
 
-use super::{Death, Door, Errand, Fate, Instance, Job, Purpose, State};
+use super::{Death, Door, Errand, Fate, Instance, Purpose, State};
+use crate::ticker;
 
 /// WASI's own calls need some room, however low `limits.message` is.
 const LEAST_FUEL: u64 = 1 << 20;
@@ -31,17 +33,18 @@ impl Guest {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
             instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;
-        let instantiating = instance.program.pre.instantiate_async(&mut store);
-        match instance.watch(&Purpose::Instantiation, instantiating).await? {
+        let outcome =
+            instance.watch(&Purpose::Instantiation, pin!(instance.program.pre.instantiate_async(&mut store))).await?;
+        match outcome {
             Ok(exports) => Ok(Box::new(Self { store, exports, _place: place })),
             Err(error) => Err(instance.end(explain(&mut store, &error), Cause::Died)),
         }
     }
 
     /// Gives a job the whole store.
-    pub async fn enter<T>(&mut self, errand: Errand, job: impl Job<T>) -> Result<T> {
+    pub fn door<'a>(&'a mut self, instance: &'a Instance, errand: Errand) -> Door<'a> {
         self.store.set_epoch_deadline(1);
-        Door::whole(self.store.as_context_mut(), self.exports, errand).run(job).await
+        Door::whole(self.store.as_context_mut(), instance, self.exports, errand)
     }
 
     pub fn explain(&mut self, error: &wasmtime::Error) -> Death {
@@ -58,8 +61,7 @@ fn new_store(instance: &Arc<Instance>) -> Result<Store<State>> {
     if let Some(tasks) = store.concurrent_resource_table() {
         tasks.set_max_capacity(limits.handles as usize + super::MOST_AT_ONCE as usize * RECORDS_PER_CALL);
     }
-    // Tokio's own yield waits for timers and sockets to be polled, where a plain wake would not.
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store.epoch_deadline_callback(|_| Ok(ticker::at_deadline()));
     store.set_epoch_deadline(1);
     Ok(store)
 }

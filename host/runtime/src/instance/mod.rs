@@ -8,6 +8,7 @@ mod purpose;
 mod shared;
 mod state;
 
+use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -66,6 +67,15 @@ enum Runner {
     Fresh,
 }
 
+/// A fresh instance, which ends when this is dropped.
+struct OneUse(Arc<Instance>);
+
+impl Drop for OneUse {
+    fn drop(&mut self) {
+        self.0.end(Death::killed(&self.0), Cause::Contained);
+    }
+}
+
 impl Instance {
     /// Instantiates a component and seats it in its pool, leased to its start.
     pub async fn create(version: Arc<Version>, context: Context) -> Result<Lease, Death> {
@@ -73,7 +83,7 @@ impl Instance {
         let instance = Self::instantiate(version, context, None, has_store).await?;
         if !has_store {
             // What cannot be instantiated should fail the start, rather than every request.
-            instance.fresh().await?.end(Death::killed(&instance), Cause::Contained);
+            instance.fresh().await?;
         }
         let capacity = if matches!(instance.runner, Runner::Exclusive(_)) { 1 } else { MOST_AT_ONCE };
         let lease = instance.version.pool.add(&instance, capacity);
@@ -81,8 +91,8 @@ impl Instance {
         instance.death.get().cloned().inspect(|_| _ = instance.version.pool.remove(&instance)).map_or(Ok(lease), Err)
     }
 
-    async fn fresh(&self) -> Result<Arc<Self>, Death> {
-        Self::instantiate(self.version.clone(), self.context.clone(), Some(self), true).await
+    async fn fresh(&self) -> Result<OneUse, Death> {
+        Self::instantiate(self.version.clone(), self.context.clone(), Some(self), true).await.map(OneUse)
     }
 
     async fn instantiate(
@@ -149,32 +159,27 @@ impl Instance {
         errand: Errand,
         job: impl Job<T>,
     ) -> Result<T, Death> {
-        if !matches!(self.runner, Runner::Fresh) {
-            return self.execute_here(purpose, errand, job).await;
-        }
-        let fresh = Box::pin(self.fresh()).await?;
-        let output = fresh.execute_here(purpose, errand, job).await;
-        fresh.end(Death::killed(&fresh), Cause::Contained);
-        output
-    }
-
-    async fn execute_here<T: Send + 'static>(
-        &self,
-        purpose: &Purpose,
-        errand: Errand,
-        job: impl Job<T>,
-    ) -> Result<T, Death> {
-        match &self.runner {
-            Runner::Shared(sender) => Box::pin(sender.execute(self, purpose, errand, job)).await,
-            Runner::Exclusive(slot) => {
-                let taken = slot.lock().take();
-                let mut guest = taken.ok_or_else(|| self.end(Death::killed(self), purpose.cause()))?;
-                let outcome = self.watch(purpose, guest.enter(errand, job)).await?;
-                let output = outcome.map_err(|error| self.end(guest.explain(&error), purpose.cause()))?;
-                self.put_back(guest);
+        // One function, since each layer of futures would copy the job and its output again.
+        let fresh = match self.runner {
+            Runner::Fresh => Some(Box::pin(self.fresh()).await?),
+            _ => None,
+        };
+        let this = fresh.as_ref().map_or(self, |fresh| &fresh.0);
+        let taken = match &this.runner {
+            Runner::Shared(sender) => return Box::pin(sender.execute(this, purpose, errand, job)).await,
+            Runner::Exclusive(slot) => slot.lock().take(),
+            Runner::Fresh => unreachable!("a fresh instance has a store"),
+        };
+        let mut guest = taken.ok_or_else(|| this.end(Death::killed(this), purpose.cause()))?;
+        let mut door = guest.door(this, errand);
+        let outcome = this.watch(purpose, pin!(job.run(&mut door))).await?;
+        match outcome {
+            Ok(output) => {
+                door.settle();
+                this.put_back(guest);
                 Ok(output)
             }
-            Runner::Fresh => unreachable!("a fresh instance has a store"),
+            Err(error) => Err(this.end(guest.explain(&error), purpose.cause())),
         }
     }
 

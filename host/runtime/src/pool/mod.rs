@@ -88,10 +88,20 @@ pub(crate) enum Ticket {
 }
 
 impl Ticket {
+    /// The lease, if there was no need to wait.
+    pub fn lease(mut self) -> Result<Lease, Self> {
+        if let Self::Answered(answer) = &mut self
+            && let Some(Ok(lease)) = answer.take_if(|it| it.is_ok())
+        {
+            return Ok(lease);
+        }
+        Err(self)
+    }
+
     pub async fn within(self, limit: Duration) -> Result<Lease, Refusal> {
         match self {
             Self::Answered(_) => self.await,
-            Self::Waiting { .. } => Box::pin(tokio::time::timeout(limit, self)).await.unwrap_or(Err(Refusal::Late)),
+            Self::Waiting { .. } => tokio::time::timeout(limit, self).await.unwrap_or(Err(Refusal::Late)),
         }
     }
 }

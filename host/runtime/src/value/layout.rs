@@ -26,6 +26,7 @@ impl At {
     }
 }
 
+#[inline]
 pub(super) fn size(types: &ComponentTypes, ty: InterfaceType) -> usize {
     types.canonical_abi(&ty).size32 as usize
 }
@@ -38,7 +39,8 @@ pub(super) fn fields(types: &ComponentTypes, ty: InterfaceType, at: At) -> impl 
         _ => Default::default(),
     };
     let mut used = 0;
-    named.iter().map(|field| field.ty).chain(numbered.iter().copied()).map(move |field| {
+    (0..named.len() + numbered.len()).map(move |index| {
+        let field = named.get(index).map_or_else(|| numbered[index], |field| field.ty);
         let abi = types.canonical_abi(&field);
         let place = match at {
             At::Memory(address) => At::Memory(address + abi.next_field32_size(&mut used)),

@@ -15,10 +15,13 @@ const FUEL_PER_VALUE: usize = 8;
 /// How many values of a message that is too large are searched for its resources.
 const MOST_SEARCHED: u32 = 1 << 20;
 
+/// Most messages fit in this many bytes, and so never have to be moved as they grow.
+const FIRST_TAPE: usize = 256;
+
 /// Reads a tuple. A message that is too large is not an error, as that would kill its sender.
 pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw], at: At) -> Result<Message<Local>> {
-    let mut reader =
-        Reader { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default(), searches: None };
+    let message = Message { tape: Vec::with_capacity(FIRST_TAPE), ..Message::default() };
+    let mut reader = Reader { types: cx.types, memory: cx.memory(), cx, flat, message, searches: None };
     if let At::Memory(address) = at {
         reader.elements(ty, address, 1)?;
     }

@@ -42,8 +42,12 @@ impl<H> Default for Message<H> {
 }
 
 impl<H> Message<H> {
+    #[inline]
     pub fn map_handles<T>(self, convert: impl FnMut(H) -> Result<T>) -> Result<Message<T>> {
-        let handles = self.handles.into_iter().map(convert).collect::<Result<_>>()?;
+        let handles = match self.handles.is_empty() {
+            true => Vec::new(),
+            false => self.handles.into_iter().map(convert).collect::<Result<_>>()?,
+        };
         Ok(Message { tape: self.tape, handles, size: self.size })
     }
 
