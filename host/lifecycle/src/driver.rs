@@ -33,6 +33,9 @@ pub trait Driver: Send + Sync + 'static {
     /// Cuts the requests that outlasted the drain.
     fn cut(&self) {}
 
+    /// Says that a start's future is about to be dropped, which must wait for it to yield if it is computing.
+    fn preempt(&self) {}
+
     /// Tells whether callers that find no instance should wait for one. Must not call back.
     fn state_changed(&self, _state: ComponentState) {}
 }

@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::future::pending;
+use std::thread;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -85,8 +87,29 @@ pub(crate) async fn expiry(limit: Option<Duration>) -> Duration {
     let Some(limit) = limit else {
         return pending().await;
     };
-    tokio::time::sleep(limit).await;
+    sleep(limit).await;
     limit
+}
+
+/// Tokio's timer rings up to two milliseconds late, so a thread sleeps the last of the time beside it.
+pub(crate) async fn sleep_exactly(duration: Duration) {
+    const LATENESS: Duration = Duration::from_millis(2);
+    let timer = sleep(duration);
+    let end = timer.deadline();
+    let finer = async {
+        sleep(duration.saturating_sub(LATENESS)).await;
+        let real_end = std::time::Instant::now() + end.saturating_duration_since(Instant::now()).min(LATENESS);
+        _ = tokio::task::spawn_blocking(move || thread::sleep(real_end - std::time::Instant::now())).await;
+        // The clock may be paused.
+        if Instant::now() < end {
+            pending().await
+        }
+    };
+    tokio::select! {
+        biased;
+        () = timer => {}
+        () = finer => {}
+    }
 }
 
 /// Runs `work` to its end, with `watch` beside it for no longer than that.

@@ -20,24 +20,27 @@ pub fn spinner(rig: &Rig) -> Vec<Measure> {
         "#,
         GRACE.as_millis()
     ));
-    let [median, p99] = rig.repeat(|| {
-        let delays: Samples = (0..rig.size(100, 1)).map(|_| delay(&project)).collect();
-        [delays.median(), delays.percentile(99)]
+    let [median, p99, outside] = rig.repeat(|| {
+        let delays: Vec<_> = (0..rig.size(200, 1)).map(|_| delays(&project)).collect();
+        let [inside, outside] = [0, 1].map(|which| delays.iter().map(|both| both[which]).collect::<Samples>());
+        [inside.median(), inside.percentile(99), outside.percentile(99)]
     });
     vec![
         Measure::new("Killing a spinning guest, median", Unit::Seconds, &median),
         Measure::new("Killing a spinning guest, p99", Unit::Seconds, &p99).at_most(2e-3),
+        Measure::new("The same from the signal to the event, p99", Unit::Seconds, &outside),
     ]
 }
 
-/// Taken from outside, so it includes the signal's way in and the event's way out.
-fn delay(project: &Project) -> f64 {
+/// By the host's own clock, over the whole stop; and from outside, with the signal's way in and the event's way out.
+fn delays(project: &Project) -> [f64; 2] {
     let mut host = project.run();
     host.wait_log("spinning");
     let signalled = Instant::now();
     host.signal(Signal::TERM);
     host.wait_event("component_start_aborted spinner");
-    let delay = signalled.elapsed().checked_sub(GRACE).expect("the guest gets all of its grace");
+    let outside = signalled.elapsed();
+    let inside = Duration::from_secs_f64(host.wait_event("system_stop_succeeded")["duration"].as_f64().unwrap() / 1e3);
     assert_eq!(host.wait_exit(), 0);
-    delay.as_secs_f64()
+    [inside, outside].map(|took| took.checked_sub(GRACE).expect("the guest gets all of its grace").as_secs_f64())
 }

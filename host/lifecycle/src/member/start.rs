@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Member, Seat, Stage, Standing, State, Tenure, Turn};
 use crate::engine::Run;
-use crate::scope::{Call, expiry, watched};
+use crate::scope::{Call, expiry, sleep_exactly, watched};
 use crate::tree::Layout;
 use crate::{Activity, Context, Error, ErrorKind, EventKind, Instance, Reason, Signal, defaults};
 
@@ -154,7 +154,7 @@ impl Member {
         let relay = async { context.interrupt(interrupt.fired().await) };
         let result = watched(self.await_start(context, call.clone(), terms), relay).await;
         if result.is_err() {
-            context.0.calls.kill().await;
+            futures::join!(context.0.calls.kill(), async { self.driver.preempt() });
         }
         // A start may have returned an instance even though it counts as failed.
         if let Some(Ok(instance)) = call.now_or_never() {
@@ -183,7 +183,7 @@ impl Member {
                 biased;
                 error = context.0.failed.fired() => Err(error),
                 result = call => result.map(drop),
-                error = async { (abort.fired().await, sleep(self.options.abort_grace).await).0 } => Err(error),
+                error = async { (abort.fired().await, sleep_exactly(self.options.abort_grace).await).0 } => Err(error),
             }
         });
         let judged = async {

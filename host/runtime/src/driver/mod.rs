@@ -9,10 +9,10 @@ use std::sync::Arc;
 use cotillion_lifecycle::{ComponentState, Context, Error, Traffic, Value};
 use futures::future::BoxFuture;
 
-use crate::Handle;
 use crate::instance::Instance;
 use crate::trace::{Span, SpanKind, Trace};
 use crate::version::Version;
+use crate::{Handle, ticker};
 
 pub(crate) struct Driver(pub Arc<Version>);
 
@@ -35,6 +35,10 @@ impl cotillion_lifecycle::Driver for Driver {
 
     fn cut(&self) {
         self.0.cut_requests();
+    }
+
+    fn preempt(&self) {
+        ticker::advance();
     }
 
     fn state_changed(&self, state: ComponentState) {
