@@ -141,6 +141,17 @@ fn a_slow_statement_is_cancelled_and_a_frozen_postgres_is_given_up() {
 }
 
 #[test]
+fn each_statement_has_the_whole_timeout_to_itself() {
+    let (postgres, redis) = (Postgres::new(), Redis::new());
+    let keys = Keys { postgres: "config.timeout = '2s'\nconfig.connect-timeout = '2s'", ..Keys::default() };
+    let probe = Probe::start(&postgres, &redis, keys);
+    // Together they outlast the deadline of the first.
+    for _ in 0..5 {
+        assert_eq!(probe.row("select true from pg_sleep(0.5)"), json!([{ "Boolean": true }]));
+    }
+}
+
+#[test]
 fn a_frozen_redis_fails_its_check_and_cannot_hang_a_write() {
     let (postgres, redis) = (Postgres::new(), Redis::new());
     let keys = Keys { redis: "config.timeout = '1s'\nrestart.max-backoff = '200ms'", ..Keys::default() };

@@ -21,9 +21,28 @@ impl Deadline {
         Deadline(now + self.0.saturating_sub(now) / attempts as u64)
     }
 
-    /// Sleeps until `event` is ready. The timer wins a tie, or an endless reply would never be late.
+    /// Sleeps until `event` is ready.
     pub(crate) fn wait(self, event: &Pollable) -> Result<(), Fault> {
-        let timer = monotonic_clock::subscribe_instant(self.0);
-        if poll::poll(&[event, &timer]).contains(&1) { Err(Fault::TimedOut) } else { Ok(()) }
+        Alarm::default().wait(event, self)
+    }
+}
+
+/// One timer for many waits. It is left to ring early, which spares each of them two calls to the host.
+#[derive(Default)]
+pub(crate) struct Alarm(Option<(Instant, Pollable)>);
+
+impl Alarm {
+    /// The timer wins a tie, or an endless reply would never be late.
+    pub fn wait(&mut self, event: &Pollable, Deadline(deadline): Deadline) -> Result<(), Fault> {
+        self.0.take_if(|(rings, _)| *rings > deadline);
+        loop {
+            let (rings, timer) = self.0.get_or_insert_with(|| (deadline, monotonic_clock::subscribe_instant(deadline)));
+            if !poll::poll(&[event, timer]).contains(&1) {
+                return Ok(());
+            } else if *rings == deadline {
+                return Err(Fault::TimedOut);
+            }
+            self.0 = None;
+        }
     }
 }

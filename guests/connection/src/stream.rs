@@ -1,10 +1,12 @@
 use std::mem;
 
 use bytes::BytesMut;
+use cotillion_sdk::wasip2::io::poll::Pollable;
 use cotillion_sdk::wasip2::io::streams::{InputStream, OutputStream, StreamError};
 use cotillion_sdk::wasip2::sockets::tcp::TcpSocket;
 
 use self::bindings::wasi::tls::types::{ClientConnection, ClientHandshake};
+use crate::deadline::Alarm;
 use crate::{Address, Deadline, Fault, dial};
 
 mod bindings {
@@ -18,14 +20,18 @@ mod bindings {
     );
 }
 
-/// The most that is asked of the host in one read.
-const CHUNK: u64 = 64 * 1024;
+/// The most that is asked of the host in one read. It clears this much for each, however little has come.
+const CHUNK: u64 = 16 * 1024;
 
 /// Bytes to and from a server, in the clear or through TLS.
 pub struct Stream {
     /// What has arrived and is not yet parsed.
     pub received: BytesMut,
-    // In this order, because a stream must be dropped before its parent.
+    alarm: Alarm,
+    /// What the host has said that the next write may be.
+    room: u64,
+    // In this order, because each must be dropped before its parent.
+    readable: Pollable,
     input: InputStream,
     /// None once a write is stuck.
     output: Option<OutputStream>,
@@ -35,7 +41,19 @@ pub struct Stream {
 impl Stream {
     pub fn connect(address: &Address, deadline: Deadline) -> Result<Self, Fault> {
         let (input, output, socket) = dial::dial(address, deadline)?;
-        Ok(Stream { received: BytesMut::new(), input, output: Some(output), parents: Some((None, socket)) })
+        Ok(Self::new(input, output, None, socket))
+    }
+
+    fn new(input: InputStream, output: OutputStream, tls: Option<ClientConnection>, socket: TcpSocket) -> Self {
+        Stream {
+            received: BytesMut::new(),
+            alarm: Alarm::default(),
+            room: 0,
+            readable: input.subscribe(),
+            input,
+            output: Some(output),
+            parents: Some((tls, socket)),
+        }
     }
 
     /// Starts TLS. The host checks the certificate against its roots and the address's host.
@@ -44,7 +62,8 @@ impl Stream {
         if !self.received.is_empty() {
             return Err(Fault::Lost("the server sent data ahead of the TLS handshake".to_owned()));
         }
-        let Stream { received, input, output, parents } = self;
+        let Stream { readable, input, output, parents, .. } = self;
+        drop(readable);
         let (Some(output), Some((_, socket))) = (output, parents) else {
             unreachable!("a stream is not used after a fault");
         };
@@ -63,16 +82,17 @@ impl Stream {
                 address.host
             ))
         })?;
-        Ok(Stream { received, input, output: Some(output), parents: Some((Some(tls), socket)) })
+        Ok(Self::new(input, output, Some(tls), socket))
     }
 
     /// Sends all of `bytes`.
     pub fn send(&mut self, mut bytes: &[u8], deadline: Deadline) -> Result<(), Fault> {
         let output = self.output.as_ref().expect("a stream is not used after a fault");
-        let mut flushed = false;
         loop {
-            let room = output.check_write().map_err(lost)?;
-            if room == 0 {
+            if self.room == 0 {
+                self.room = output.check_write().map_err(lost)?;
+            }
+            if self.room == 0 {
                 let waited = deadline.wait(&output.subscribe());
                 if let Err(fault) = waited {
                     // Dropping a stream waits for its pending write, which may never end. The fault is
@@ -80,14 +100,15 @@ impl Stream {
                     mem::forget((self.output.take(), self.parents.take()));
                     return Err(fault);
                 }
-            } else if !bytes.is_empty() {
-                let (now, later) = bytes.split_at(room.min(bytes.len() as u64) as usize);
+            } else if bytes.is_empty() {
+                return Ok(());
+            } else {
+                let (now, later) = bytes.split_at(mem::take(&mut self.room).min(bytes.len() as u64) as usize);
                 output.write(now).map_err(lost)?;
                 bytes = later;
-            } else if !mem::replace(&mut flushed, true) {
-                output.flush().map_err(lost)?;
-            } else {
-                return Ok(());
+                if bytes.is_empty() {
+                    output.flush().map_err(lost)?;
+                }
             }
         }
     }
@@ -95,7 +116,7 @@ impl Stream {
     /// Adds at least one byte to [`received`](Self::received).
     pub fn receive(&mut self, deadline: Deadline) -> Result<(), Fault> {
         loop {
-            deadline.wait(&self.input.subscribe())?;
+            self.alarm.wait(&self.readable, deadline)?;
             let chunk = self.input.read(CHUNK).map_err(lost)?;
             if !chunk.is_empty() {
                 self.received.extend_from_slice(&chunk);

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use wasip2::http::types::{IncomingBody, OutgoingBody};
+use wasip2::http::types::{IncomingBody, IncomingRequest, OutgoingBody};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
 use crate::Result;
@@ -9,19 +9,30 @@ use crate::Result;
 /// The most that is asked of the host in one read.
 const CHUNK: usize = 64 * 1024;
 
+/// The most that WASI writes and flushes in one call.
+const SMALL: usize = 4096;
+
 /// A body that is arriving. Stream it with [`Read`], or collect it.
 ///
 /// A body that was cut short gives an error, never a clean end.
 #[derive(Debug)]
-pub struct Incoming {
-    // Declared first, because a stream must be dropped before its body.
-    stream: InputStream,
-    _body: IncomingBody,
+pub struct Incoming(Arrival);
+
+#[derive(Debug)]
+enum Arrival {
+    /// Opening and closing a body takes four calls to the host, and most requests' are never read.
+    Unopened(IncomingRequest),
+    /// In this order, because a stream must be dropped before its body.
+    Open { stream: InputStream, _body: IncomingBody },
 }
 
 impl Incoming {
     pub(super) fn new(body: IncomingBody) -> Self {
-        Incoming { stream: body.stream().expect("the stream is taken once"), _body: body }
+        Incoming(Arrival::Open { stream: body.stream().expect("the stream is taken once"), _body: body })
+    }
+
+    pub(super) fn of(request: IncomingRequest) -> Self {
+        Incoming(Arrival::Unopened(request))
     }
 
     /// The whole body. One of more than `limit` bytes gives [`io::ErrorKind::FileTooLarge`].
@@ -42,7 +53,14 @@ impl Incoming {
 impl Read for Incoming {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.stream.blocking_read(buffer.len().min(CHUNK) as u64) {
+            let stream = match &self.0 {
+                Arrival::Open { stream, .. } => stream,
+                Arrival::Unopened(request) => {
+                    *self = Self::new(request.consume().expect("the body is taken once"));
+                    continue;
+                }
+            };
+            match stream.blocking_read(buffer.len().min(CHUNK) as u64) {
                 // To `Read`, no bytes would mean the end.
                 Ok(chunk) if chunk.is_empty() && !buffer.is_empty() => {}
                 Ok(chunk) => {
@@ -91,10 +109,9 @@ impl Body {
     pub(super) fn send(self, body: OutgoingBody) -> Result<()> {
         let mut writer = Writer { stream: body.write().expect("the stream is taken once"), closed: false };
         let written = match self.0 {
-            Source::Bytes(bytes) => writer.write_all(&bytes).map_err(Into::into),
-            Source::Stream(produce) => produce(&mut writer),
+            Source::Bytes(bytes) => writer.write_and_flush(&bytes).map_err(Into::into),
+            Source::Stream(produce) => produce(&mut writer).and_then(|()| Ok(writer.flush()?)),
         };
-        let written = written.and_then(|()| Ok(writer.flush()?));
         if writer.closed {
             return Ok(());
         }
@@ -155,6 +172,14 @@ struct Writer {
 }
 
 impl Writer {
+    fn write_and_flush(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.len() <= SMALL {
+            return self.note(self.stream.blocking_write_and_flush(bytes));
+        }
+        self.write_all(bytes)?;
+        self.flush()
+    }
+
     fn note<T>(&mut self, result: Result<T, StreamError>) -> io::Result<T> {
         self.closed |= matches!(result, Err(StreamError::Closed));
         result.map_err(io_error)

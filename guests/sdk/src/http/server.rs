@@ -39,7 +39,7 @@ pub fn after_response<C: Component>(task: impl FnOnce(&mut C) -> Result<()> + 's
 impl<C: Handler> incoming_handler::Guest for Exported<C> {
     fn handle(request: IncomingRequest, out: ResponseOutparam) {
         AFTERWARDS.set(Some(VecDeque::new()));
-        let (head, body) = match convert(&request) {
+        let (head, body) = match convert(request) {
             Ok(request) => C::with(|component| component.handle(request)).and_then(split).unwrap_or_else(|error| {
                 eprintln!("the handler failed: {error:#}");
                 bare(StatusCode::INTERNAL_SERVER_ERROR)
@@ -60,25 +60,27 @@ impl<C: Handler> incoming_handler::Guest for Exported<C> {
     }
 }
 
-fn convert(request: &IncomingRequest) -> Result<Request<Incoming>> {
+fn convert(request: IncomingRequest) -> Result<Request<Incoming>> {
     let mut uri = Uri::builder().path_and_query(request.path_with_query().unwrap_or_else(|| "/".to_owned()));
     if let Some(authority) = request.authority().filter(|authority| !authority.is_empty()) {
         let secure = matches!(request.scheme(), Some(Scheme::Https));
         uri = uri.authority(authority).scheme(if secure { "https" } else { "http" });
     }
-    let mut converted = Request::new(Incoming::new(request.consume().expect("the body is taken once")));
+    let mut converted = Request::new(());
     *converted.uri_mut() = uri.build()?;
     *converted.method_mut() = head::method_from(request.method())?;
     *converted.headers_mut() = head::headers_from(request.headers())?;
-    Ok(converted)
+    Ok(converted.map(|()| Incoming::of(request)))
 }
 
 fn split(response: Response<Body>) -> Result<(OutgoingResponse, Body)> {
     let (parts, body) = response.into_parts();
     let has_body = !matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
     let head = OutgoingResponse::new(head::fields_from(&parts.headers, body.length().filter(|_| has_body))?);
-    head.set_status_code(parts.status.as_u16())
-        .map_err(|()| anyhow!("the host refuses the status {}", parts.status))?;
+    if parts.status != StatusCode::OK {
+        head.set_status_code(parts.status.as_u16())
+            .map_err(|()| anyhow!("the host refuses the status {}", parts.status))?;
+    }
     Ok((head, body))
 }
 
