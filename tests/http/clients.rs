@@ -1,6 +1,8 @@
 //! However a client misbehaves, the instance survives with its state.
 
 use std::net::Shutdown;
+use std::thread;
+use std::time::Duration;
 
 use cotillion_test_support::{Host, assert_contains};
 
@@ -145,6 +147,18 @@ fn a_client_that_is_slower_than_the_call_limit_fails_only_itself() {
     stalled_download.read_through("xxxx");
     assert_survived(&host);
     assert!(!stalled_download.read_to_close().ends_with(LAST_CHUNK));
+}
+
+#[test]
+fn an_upload_that_keeps_up_may_outlast_the_call_limit() {
+    let host = with_state("limits.call = '1s'");
+    let mut peer = Peer::request(host.address("api"), "length $(body)", "content-length: 5000\r\n");
+    for _ in 0..25 {
+        thread::sleep(Duration::from_millis(100));
+        peer.send([b'x'; 200]);
+    }
+    assert_contains(peer.read_through("5000"), &["HTTP/1.1 200"]);
+    assert_survived(&host);
 }
 
 #[test]
