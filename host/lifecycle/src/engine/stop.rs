@@ -69,6 +69,8 @@ impl Engine {
             Phase::New(warm) => (Run::new(self.runtime(), warm.clone()), Origin::Idle),
             Phase::Stopped => (Run::new(self.runtime(), Outcome::new()), Origin::Idle),
         };
+        // Before anything is woken, since that may take this thread's core.
+        let began = Instant::now();
         let interruption = match &from {
             Origin::Starting(start) => start.abort(self),
             _ => Error::new(ErrorKind::Abort, "The system is stopping"),
@@ -85,7 +87,7 @@ impl Engine {
             stopped: Outcome::new(),
             reason: reason.to_owned(),
             tree: state.tree.clone(),
-            began: Instant::now(),
+            began,
             from,
             carries_on: AtomicBool::new(false),
             expired: Signal::new(),
