@@ -22,10 +22,12 @@ static EXITS: AtomicU64 = AtomicU64::new(0);
 /// How often epochs have been advanced.
 static TICKS: AtomicU64 = AtomicU64::new(0);
 
+// A fiber can move between threads, so no function that uses these may be inlined into one that suspends.
 thread_local! {
     /// While this thread runs a guest, the tick in which it began to.
-    /// A fiber can move between threads, so no function that uses this may be inlined into one that suspends.
     static SINCE: Cell<Option<u64>> = const { Cell::new(None) };
+    /// The tick in which a guest on this thread last had to yield.
+    static YIELDED: Cell<u64> = const { Cell::new(0) };
 }
 
 pub(crate) fn add(engine: &Engine) -> io::Result<()> {
@@ -71,8 +73,13 @@ impl Drop for Executing {
 /// A guest yields at its epoch deadline, unless that passed while it was waiting for something.
 #[inline(never)]
 pub(crate) fn at_deadline() -> UpdateDeadline {
-    if SINCE.get() == Some(TICKS.load(SeqCst)) {
+    let tick = TICKS.load(SeqCst);
+    if SINCE.get() == Some(tick) {
         return UpdateDeadline::Continue(1);
+    }
+    // Linux can leave a woken thread behind one that spins until its own next tick, even with another core idle.
+    if YIELDED.replace(tick) + 1 >= tick {
+        thread::yield_now();
     }
     // Tokio's own yield waits for timers and sockets to be polled, where a plain wake would not.
     UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))
