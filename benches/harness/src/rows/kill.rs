@@ -1,5 +1,6 @@
 //! How long a guest that ignores its abort signal outlives its grace.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use cotillion_test_support::{Project, Signal};
@@ -20,16 +21,25 @@ pub fn spinner(rig: &Rig) -> Vec<Measure> {
         "#,
         GRACE.as_millis()
     ));
-    let [median, p99, outside] = rig.repeat(|| {
-        let delays: Vec<_> = (0..rig.size(200, 1)).map(|_| delays(&project)).collect();
-        let [inside, outside] = [0, 1].map(|which| delays.iter().map(|both| both[which]).collect::<Samples>());
-        [inside.median(), inside.percentile(99), outside.percentile(99)]
+    let [median, p99, outside, machine] = rig.repeat(|| {
+        let tries: Vec<_> = (0..rig.size(200, 1)).map(|_| (delays(&project), oversleep())).collect();
+        let [inside, outside] = [0, 1].map(|which| tries.iter().map(|(both, _)| both[which]).collect::<Samples>());
+        let machine: Samples = tries.iter().map(|(_, late)| *late).collect();
+        [inside.median(), inside.percentile(99), outside.percentile(99), machine.percentile(99)]
     });
     vec![
         Measure::new("Killing a spinning guest, median", Unit::Seconds, &median),
         Measure::new("Killing a spinning guest, p99", Unit::Seconds, &p99).at_most(2e-3),
         Measure::new("The same from the signal to the event, p99", Unit::Seconds, &outside),
+        Measure::new("Lateness of a plain sleep, p99", Unit::Seconds, &machine),
     ]
+}
+
+/// How late this machine wakes a thread that sleeps for the grace, with no host running.
+fn oversleep() -> f64 {
+    let began = Instant::now();
+    thread::sleep(GRACE);
+    (began.elapsed() - GRACE).as_secs_f64()
 }
 
 /// By the host's own clock, over the whole stop; and from outside, with the signal's way in and the event's way out.
