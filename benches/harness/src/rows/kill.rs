@@ -22,9 +22,13 @@ pub fn spinner(rig: &Rig) -> Vec<Measure> {
         GRACE.as_millis()
     ));
     let [median, p99, outside, machine] = rig.repeat(|| {
-        let tries: Vec<_> = (0..rig.size(200, 1)).map(|_| (delays(&project), oversleep())).collect();
-        let [inside, outside] = [0, 1].map(|which| tries.iter().map(|(both, _)| both[which]).collect::<Samples>());
-        let machine: Samples = tries.iter().map(|(_, late)| *late).collect();
+        let [mut inside, mut outside, mut machine] = [const { Samples::new() }; 3];
+        for _ in 0..rig.size(200, 1) {
+            let [by_host, from_outside] = delays(&project);
+            inside.push(by_host);
+            outside.push(from_outside);
+            machine.push(oversleep());
+        }
         [inside.median(), inside.percentile(99), outside.percentile(99), machine.percentile(99)]
     });
     vec![
