@@ -78,6 +78,7 @@ pub(crate) fn at_deadline() -> UpdateDeadline {
         return UpdateDeadline::Continue(1);
     }
     // Linux can leave a woken thread behind one that spins until its own next tick, even with another core idle.
+    // Only yields in two ticks running count as spinning, so a short call that straddles one keeps its core.
     if YIELDED.replace(tick) + 1 >= tick {
         thread::yield_now();
     }
