@@ -31,7 +31,6 @@ mod http;
 mod inspection;
 mod instance;
 mod loader;
-pub mod manifest;
 mod oci;
 mod plan;
 mod pool;
@@ -47,6 +46,7 @@ mod value;
 mod version;
 
 pub use call::{CallError, Handle};
+pub use cotillion_manifest as manifest;
 pub use host::Host;
 pub use inspection::{Inspection, Interface};
 pub use loader::{Loader, Progress};

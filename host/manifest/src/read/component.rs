@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use super::{Node, tables};
-use crate::manifest::{Allow, Diagnostic, Folder, Limits, Restart, Secret, Settings, Tls, Wasm};
+use crate::{Allow, Diagnostic, Folder, Limits, Restart, Secret, Settings, Tls, Wasm};
 
 const MAX_INSTANCES: u32 = 4096;
 const MAX_COUNT: u32 = 100_000_000;
 /// One page of Wasm memory.
 const MIN_MEMORY: u64 = 64 << 10;
 
-pub(in crate::manifest) fn check_name(name: &str) -> Result<(), String> {
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
     match name {
         "admin" => Err("the name `admin` is reserved for the admin listener".to_owned()),
         _ => tables::check_name(name),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toml::de::DeValue;
 
 use super::Node;
-use crate::manifest::{Admin, Diagnostic, Engine, Shutdown, Signal, Timeouts};
+use crate::{Admin, Diagnostic, Engine, Shutdown, Signal, Timeouts};
 
 const MAX_NAME: usize = 128;
 

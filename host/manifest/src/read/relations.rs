@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::Node;
 use super::order::no_such_component;
-use crate::manifest::{Diagnostic, Manifest};
+use crate::{Diagnostic, Manifest};
 
 const MAX_TOTAL_INSTANCES: u32 = 16_384;
 

@@ -6,8 +6,8 @@ use bytesize::ByteSize;
 use toml::de::DeValue;
 
 use super::Node;
-use crate::manifest::reader::read_text;
-use crate::manifest::{Diagnostic, Secret};
+use crate::reader::read_text;
+use crate::{Diagnostic, Secret};
 
 const MAX_FILE: u64 = 1 << 20;
 /// For all that variables and files add, since a short manifest can name a long value many times.

@@ -3,9 +3,9 @@
 use toml::de::DeValue;
 
 use super::Node;
-use crate::manifest::Diagnostic;
-use crate::manifest::diagnostic::nearest;
-use crate::manifest::keys::{Key, ROOT, Shape};
+use crate::Diagnostic;
+use crate::diagnostic::nearest;
+use crate::keys::{Key, ROOT, Shape};
 
 pub(super) fn check(root: &Node<'_>) {
     walk(root, ROOT);

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use toml::de::DeValue;
 
 use super::Node;
-use crate::manifest::diagnostic::nearest;
-use crate::manifest::{Diagnostic, Order};
+use crate::diagnostic::nearest;
+use crate::{Diagnostic, Order};
 
 const MAX_DEPTH: usize = 32;
 

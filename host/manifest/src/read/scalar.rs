@@ -9,8 +9,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::Node;
-use crate::manifest::keys::Choice;
-use crate::manifest::{Diagnostic, PatternError, Signal};
+use crate::keys::Choice;
+use crate::{Diagnostic, PatternError, Signal};
 
 /// Short enough that deadlines can be summed and added to any instant.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::Context;
-use crate::manifest::Diagnostic;
+use crate::Diagnostic;
 
 /// A key and its value, which may be absent. The items of an array share its key.
 #[derive(Clone)]
