@@ -1,17 +1,19 @@
 //! Errors and warnings that point at a line of the manifest.
 
-use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
 /// Reports past this many are counted, not shown.
-pub(super) const MOST_SHOWN: usize = 20;
+pub const MOST_SHOWN: usize = 20;
 
 /// One or more things wrong with a system, each with its place in the manifest and what to do.
 ///
 /// `Display` gives the plain rendering, which begins with `error:` or `warning:`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", self.render(&Renderer::plain()))]
 pub struct Diagnostic {
     /// Never empty.
     reports: Vec<Report>,
@@ -28,7 +30,7 @@ struct Report {
 
 /// One line of a manifest, with secrets masked.
 #[derive(Clone, Debug)]
-pub(super) struct Excerpt {
+pub struct Excerpt {
     pub path: String,
     pub line: usize,
     pub text: String,
@@ -41,7 +43,7 @@ impl Diagnostic {
         Self::with_excerpt(message.into(), None)
     }
 
-    pub(super) fn with_excerpt(message: String, excerpt: Option<Excerpt>) -> Self {
+    pub(crate) fn with_excerpt(message: String, excerpt: Option<Excerpt>) -> Self {
         let report = Report { level: Level::ERROR, message, excerpt, help: Vec::new() };
         Self { reports: vec![report], omitted: 0 }
     }
@@ -117,16 +119,8 @@ fn without_controls(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(&Renderer::plain()))
-    }
-}
-
-impl std::error::Error for Diagnostic {}
-
 /// The candidate that `word` was most likely meant to be.
-pub(super) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(128).flat_map(char::to_lowercase).collect();
     let scored = candidates.into_iter().map(|it| (strsim::jaro_winkler(&word, &it.to_lowercase()), it));
     scored.min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, it)| it)

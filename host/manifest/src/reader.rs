@@ -1,8 +1,5 @@
 //! From a file or text to a [`Manifest`].
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
-use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,19 +8,19 @@ use bytesize::ByteSize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::read::{self, Context};
-use super::source::Source;
-use super::{Component, Diagnostic, Manifest, Order, Settings, Wasm};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::manifest::{Manifest, arrange};
+use crate::parse::{Context, Node, Options, Value, read_text};
+use crate::settings::Document;
+use crate::settings::component::{self, Settings, Wasm};
+use crate::settings::order::Order;
+use crate::source::Source;
 
 const MAX_MANIFEST: u64 = 4 << 20;
 
 /// Reads manifests, with options that [`Manifest::load`] leaves at their defaults.
 #[derive(Clone, Default)]
-pub struct Reader {
-    pub(super) natives: BTreeSet<String>,
-    pub(super) variables: Option<HashMap<String, String>>,
-    pub(super) skip_secrets: bool,
-}
+pub struct Reader(Options);
 
 impl Reader {
     /// One that takes variables from the process's environment.
@@ -34,14 +31,14 @@ impl Reader {
     /// Declares native components that start before the manifest's own, so that `uses` may name them.
     #[must_use]
     pub fn natives(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.natives.extend(names.into_iter().map(Into::into));
+        self.0.natives.extend(names.into_iter().map(Into::into));
         self
     }
 
     /// Takes variables from here in place of the environment.
     #[must_use]
     pub fn variables(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        self.variables = Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self.0.variables = Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
         self
     }
 
@@ -49,98 +46,93 @@ impl Reader {
     /// The result can be compiled or deployed where the secrets are not, but is not fit to run.
     #[must_use]
     pub fn skip_secrets(mut self) -> Self {
-        self.skip_secrets = true;
+        self.0.skip_secrets = true;
         self
     }
 
     /// Reads a file.
-    pub fn load(&self, path: impl AsRef<Path>) -> Result<Manifest, Diagnostic> {
-        let (text, absolute) = open(path.as_ref())?;
-        let manifest =
-            self.read(&path.as_ref().display().to_string(), &text, absolute.parent().unwrap_or(&absolute))?;
-        Ok(Manifest { path: Some(absolute), ..manifest })
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Manifest> {
+        let mut manifest = self.read_file(path.as_ref(), whole)?;
+        manifest.path = Some(absolute(path.as_ref())?);
+        Ok(manifest)
     }
 
     /// Reads text whose relative paths start from `folder`. Diagnostics call it `system.toml`.
-    pub fn parse(&self, text: &str, folder: impl AsRef<Path>) -> Result<Manifest, Diagnostic> {
+    pub fn parse(&self, text: &str, folder: impl AsRef<Path>) -> Result<Manifest> {
         if text.len() as u64 > MAX_MANIFEST {
             return Err(Diagnostic::new(format!("the manifest is larger than {}", ByteSize(MAX_MANIFEST))));
         }
-        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?)
+        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?, whole)
     }
 
     /// Reads `admin.control` alone, so that a host can be reached without its variables, and while
     /// the rest of its file is broken.
-    pub fn control_socket(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>, Diagnostic> {
-        let (text, absolute) = open(path.as_ref())?;
-        let text = normalized(&text);
-        let (root, error) = parse_toml(&text);
-        let source = || Source::new(&path.as_ref().display().to_string(), &text, &root);
-        let context = Context::new(self, Arc::new(source()), absolute.parent().unwrap_or(&absolute));
-        match (read::control_socket(&context, &root), error) {
-            (Ok(None) | Err(_), Some(error)) => Err(source().syntax_error(&error)),
-            (socket, _) => socket,
-        }
+    pub fn control_socket(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
+        self.read_file(path.as_ref(), |cx, syntax_error| {
+            let control = Node::root(cx).child("admin").child("control");
+            match (control.is_set().then(|| PathBuf::read(&control)).transpose(), syntax_error) {
+                (Ok(None) | Err(_), Some(error)) => Err(error),
+                (socket, _) => socket,
+            }
+        })
     }
 
-    fn read(&self, shown_path: &str, text: &str, folder: &Path) -> Result<Manifest, Diagnostic> {
-        let text = normalized(text);
-        let (root, error) = parse_toml(&text);
-        let source = Source::new(shown_path, &text, &root);
-        match error {
-            Some(error) => Err(source.syntax_error(&error)),
-            None => read::manifest(&Context::new(self, Arc::new(source), folder), &root),
-        }
+    fn read_file<T>(&self, path: &Path, extract: Extract<T>) -> Result<T> {
+        let text = read_text(path, MAX_MANIFEST)
+            .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
+        let absolute = absolute(path)?;
+        self.read(&path.display().to_string(), &text, absolute.parent().unwrap_or(&absolute), extract)
+    }
+
+    fn read<T>(&self, shown_path: &str, text: &str, folder: &Path, extract: Extract<T>) -> Result<T> {
+        // Multi-line strings would otherwise keep the line ends of whoever saved the file.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let (table, errors) = DeTable::parse_recoverable(&text);
+        let document = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        let source = || Source::new(shown_path, &text, document, Document::SHAPE);
+        let first_error = errors.into_iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
+        let (errors, expanded) = Default::default();
+        let cx = Context { options: &self.0, folder, source: Arc::new(source()), document, errors, expanded };
+        extract(&cx, first_error.map(|error| source().syntax_error(&error)))
     }
 }
 
-/// Multi-line strings would otherwise keep the line ends of whoever saved the file.
-fn normalized(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+/// Takes a result from as much of a file as could be parsed, given the file's first syntax error.
+type Extract<T> = fn(&Context<'_>, Option<Diagnostic>) -> Result<T>;
+
+fn whole(cx: &Context<'_>, syntax_error: Option<Diagnostic>) -> Result<Manifest> {
+    syntax_error.map_or_else(|| Manifest::read(cx), Err)
 }
 
-/// As much as can be parsed, and the first error.
-fn parse_toml(text: &str) -> (Spanned<DeValue<'_>>, Option<toml::de::Error>) {
-    let (root, errors) = DeTable::parse_recoverable(text);
-    let first = errors.into_iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
-    (Spanned::new(root.span(), DeValue::Table(root.into_inner())), first)
-}
-
-fn open(path: &Path) -> Result<(String, PathBuf), Diagnostic> {
-    let text = read_text(path, MAX_MANIFEST)
-        .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
-    Ok((text, absolute(path)?))
-}
-
-fn absolute(path: &Path) -> Result<PathBuf, Diagnostic> {
+fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|error| Diagnostic::new(format!("cannot find {}: {error}", path.display())))
 }
 
-/// Reads UTF-8, and no further than `limit` bytes into an endless file.
-pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!("it is larger than {}", ByteSize(limit))));
+impl Manifest {
+    /// Reads a file, with variables from the process's environment. [`Reader`] has the options.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Reader::new().load(path)
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
-}
 
-pub(super) fn lone(path: &Path) -> Result<Manifest, Diagnostic> {
-    let wasm = match path.to_str().and_then(|text| text.strip_prefix("oci://")) {
-        Some(reference) => Wasm::Oci(reference.to_owned()),
-        None => Wasm::File(absolute(path)?),
-    };
-    let stem = path.file_stem().and_then(|stem| stem.to_str()?.split([':', '@']).next());
-    let name = stem.filter(|stem| read::check_component_name(stem).is_ok()).unwrap_or("app").to_owned();
-    let settings = Settings { listen: Some((Ipv4Addr::LOCALHOST, 8080).into()), ..Settings::new(wasm) };
-    let component = Component { name: name.clone(), guarded: false, settings, position: Default::default() };
-    Ok(Manifest {
-        lone: true,
-        order: Order::Sequence(vec![Order::Component(name.clone())]),
-        components: [(name.clone(), component)].into(),
-        name,
-        source: Arc::default(),
-        ..Manifest::parse("", ".")?
-    })
+    /// Reads text whose relative paths start from `folder`.
+    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self> {
+        Reader::new().parse(text, folder)
+    }
+
+    /// A system of one component, named after its file, with every default and `listen = "127.0.0.1:8080"`.
+    pub fn for_wasm(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let wasm = match path.to_str().and_then(|text| text.strip_prefix("oci://")) {
+            Some(reference) => Wasm::Oci(reference.to_owned()),
+            None => Wasm::File(absolute(path)?),
+        };
+        let stem = path.file_stem().and_then(|stem| stem.to_str()?.split([':', '@']).next());
+        let name = stem.filter(|stem| component::check_name(stem).is_ok()).unwrap_or("app");
+        let settings = Settings { wasm, listen: Some((Ipv4Addr::LOCALHOST, 8080).into()), ..Settings::default() };
+        let mut manifest = Self::parse("", ".")?;
+        manifest.order = Order::Sequence(vec![Order::Component(name.to_owned())]);
+        manifest.components = arrange(&manifest.order, [(name.to_owned(), settings)].into());
+        (manifest.name, manifest.lone) = (name.to_owned(), true);
+        Ok(manifest)
+    }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{Key, ROOT, Shape};
+use crate::parse::Value as _;
+use crate::settings::Document;
+use crate::shape::{Key, Shape};
 
 /// The JSON Schema of `system.toml`, for editors. It knows keys and types, but not the rules between them.
 pub fn json_schema() -> Value {
@@ -10,7 +12,7 @@ pub fn json_schema() -> Value {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "cotillion-host system.toml",
     });
-    if let (Value::Object(schema), Value::Object(root)) = (&mut schema, of(ROOT)) {
+    if let (Value::Object(schema), Value::Object(root)) = (&mut schema, of(Document::SHAPE)) {
         schema.extend(root);
     }
     schema["definitions"] = json!({
@@ -32,7 +34,7 @@ fn of(shape: Shape) -> Value {
         Shape::Size => json!({ "type": ["integer", "string"], "minimum": 0, "examples": ["64MiB"] }),
         Shape::Choice(words) => json!({ "anyOf": [{ "enum": words }, variable] }),
         Shape::Secret => json!({ "anyOf": [{ "type": ["string", "number", "boolean"] }, table(shape.keys())] }),
-        Shape::Timeouts => json!({ "anyOf": [of(Shape::Duration), table(shape.keys())] }),
+        Shape::TableOr(keys, scalar) => json!({ "anyOf": [of(*scalar), table(keys)] }),
         Shape::Order => json!({ "allOf": [{ "$ref": "#/definitions/steps" }] }),
         Shape::List(item) => json!({ "type": "array", "items": of(*item) }),
         Shape::Map(item) => json!({ "type": "object", "additionalProperties": of(*item) }),
@@ -43,10 +45,11 @@ fn of(shape: Shape) -> Value {
 fn table(keys: &[Key]) -> Value {
     let describe = |key: &Key| {
         let mut schema = of(key.shape);
-        schema["description"] = key.about.into();
+        let first_paragraph: String = key.doc.iter().copied().take_while(|line| !line.is_empty()).collect();
+        schema["description"] = first_paragraph.trim().replace('`', "").into();
         (key.name.to_owned(), schema)
     };
     let properties: Map<_, _> = keys.iter().map(describe).collect();
-    let required: Vec<_> = keys.iter().map(|key| key.name).filter(|name| ["wasm", "file"].contains(name)).collect();
+    let required: Vec<_> = keys.iter().filter(|key| key.required).map(|key| key.name).collect();
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }

@@ -7,14 +7,13 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::Diagnostic;
-use super::diagnostic::Excerpt;
-use super::keys::{ROOT, Shape};
+use crate::diagnostic::{Diagnostic, Excerpt};
+use crate::shape::Shape;
 
 #[derive(Default)]
-pub(super) struct Source {
+pub struct Source {
     path: String,
-    text: String,
+    pub text: String,
     /// `text` with a `*` for each byte of a secret, so that spans fit both.
     masked: Vec<u8>,
     line_starts: Vec<usize>,
@@ -29,7 +28,7 @@ struct Keys(HashMap<String, (Range<usize>, Keys)>);
 
 impl Source {
     /// `root` is as much of `text` as could be parsed.
-    pub(super) fn new(path: &str, text: &str, root: &Spanned<DeValue<'_>>) -> Self {
+    pub fn new(path: &str, text: &str, root: &Spanned<DeValue<'_>>, shape: Shape) -> Self {
         let mut source = Self {
             path: path.to_owned(),
             text: text.to_owned(),
@@ -37,12 +36,8 @@ impl Source {
             line_starts: [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
             ..Self::default()
         };
-        source.keys = source.survey(root, Some(ROOT));
+        source.keys = source.survey(root, Some(shape));
         source
-    }
-
-    pub(super) fn text(&self) -> &str {
-        &self.text
     }
 
     /// Notes keys and masks secrets. What has no `shape` is masked too: it may be a misspelt `config`.
@@ -51,10 +46,7 @@ impl Source {
         match value.get_ref() {
             DeValue::Table(table) => {
                 for (key, value) in table {
-                    let inner = shape.and_then(|shape| match shape {
-                        Shape::Map(inner) => Some(*inner),
-                        _ => shape.keys().iter().find(|it| it.name == key.get_ref()).map(|it| it.shape),
-                    });
+                    let inner = shape.and_then(|shape| shape.child(key.get_ref()));
                     if inner.is_some_and(is_open) {
                         self.open_keys.push(key.span().start);
                     }
@@ -86,7 +78,7 @@ impl Source {
 
     /// Reports a syntax error. The parser cannot say what is on that line, so unless it is a header or
     /// sets a key that is known to be harmless, only its first word and its punctuation are shown.
-    pub(super) fn syntax_error(mut self, error: &toml::de::Error) -> Diagnostic {
+    pub fn syntax_error(mut self, error: &toml::de::Error) -> Diagnostic {
         let message = format!("this is not valid TOML: {}", error.message());
         let Some(span) = error.span() else {
             return Diagnostic::new(format!("{}: {message}", self.path));
@@ -107,7 +99,7 @@ impl Source {
         help.into_iter().fold(self.at(span, message), Diagnostic::help)
     }
 
-    pub(super) fn at(&self, span: Range<usize>, message: impl Into<String>) -> Diagnostic {
+    pub fn at(&self, span: Range<usize>, message: impl Into<String>) -> Diagnostic {
         let (number, line) = self.line_at(span.start);
         let text = String::from_utf8_lossy(&self.masked[line.clone()]).into_owned();
         let within = |offset: usize| text.floor_char_boundary(offset.saturating_sub(line.start));
@@ -116,7 +108,7 @@ impl Source {
     }
 
     /// Points at the last key of `path` that the file has.
-    pub(super) fn at_key<'a>(&self, path: impl IntoIterator<Item = &'a str>, message: impl Into<String>) -> Diagnostic {
+    pub fn at_key<'a>(&self, path: impl IntoIterator<Item = &'a str>, message: impl Into<String>) -> Diagnostic {
         let mut keys = &self.keys;
         let spans = path.into_iter().map_while(|name| {
             let (span, inner) = keys.0.get(name)?;

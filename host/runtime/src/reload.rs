@@ -93,51 +93,11 @@ pub(crate) async fn run(host: Host, manifest: Manifest, only: Option<String>) ->
 async fn plan(previous: Previous<'_>, manifest: Manifest) -> Result<Plan, Problems> {
     let mut problems = Problems::default();
     let running = previous.plan.manifest();
-    for refusal in refusals(running, &manifest, previous.only) {
+    for refusal in running.reload_refusals(&manifest, previous.only) {
         problems.add(&running.name, refusal);
     }
     problems.or(())?;
     let platform = previous.plan.platform.clone();
     let programs = platform.programs(&manifest, |name| Some(previous.untouched(name)?.program.clone())).await?;
     Plan::new(platform, manifest, &programs, Some(previous))
-}
-
-/// The changes that this reload cannot make.
-fn refusals(old: &Manifest, new: &Manifest, only: Option<&str>) -> Vec<Diagnostic> {
-    let fixed = [
-        ("system.name", old.name == new.name),
-        ("system.timeouts", old.timeouts == new.timeouts),
-        ("admin.listen", old.admin.listen == new.admin.listen),
-        ("admin.control", old.admin.control == new.admin.control),
-        ("admin.ready-passes", old.admin.ready_passes == new.admin.ready_passes),
-        ("shutdown.exit-on", old.shutdown.exit_on == new.shutdown.exit_on),
-        ("shutdown.stop-on", old.shutdown.stop_on == new.shutdown.stop_on),
-        ("shutdown.force-on", old.shutdown.force_on == new.shutdown.force_on),
-        ("shutdown.flip-window", old.shutdown.flip_window == new.shutdown.flip_window),
-        ("shutdown.drain-timeout", old.shutdown.drain_timeout == new.shutdown.drain_timeout),
-        ("shutdown.hooks-timeout", old.shutdown.hooks_timeout == new.shutdown.hooks_timeout),
-        ("shutdown.on-stop-failure", old.shutdown.on_stop_failure == new.shutdown.on_stop_failure),
-        ("engine.cpu", old.engine.cpu == new.engine.cpu),
-        ("engine.reservation", old.engine.reservation == new.engine.reservation),
-    ];
-    let refuse = |(key, _)| {
-        new.system_diagnostic(key, format!("a change to `{key}` needs a new process"))
-            .help("restart the host, or put the old value back")
-    };
-    let mut refusals: Vec<_> = fixed.into_iter().filter(|(_, same)| !same).map(refuse).collect();
-
-    if let Some(only) = only {
-        let same_reach = |(name, was): (&String, &crate::manifest::Component)| {
-            let is = &new.components[name];
-            name == only || (was.guarded == is.guarded && was.settings.uses == is.settings.uses)
-        };
-        if !new.components.contains_key(only) {
-            refusals.push(Diagnostic::new(format!("the manifest has no component named {only}")));
-        } else if old.order != new.order || !old.components.iter().all(same_reach) {
-            let message =
-                format!("{only} cannot be reloaded alone: the order, or what other components may reach, has changed");
-            refusals.push(Diagnostic::new(message).help("reload with no name"));
-        }
-    }
-    refusals
 }

@@ -1,7 +1,11 @@
 mod diagnostics;
 mod grants;
 mod properties;
+mod reloads;
 mod values;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::*;
 

@@ -12,7 +12,7 @@ fn tree() -> impl Strategy<Value = String> {
     array(Just("X".to_owned()).prop_recursive(4, 24, 4, array).boxed())
 }
 
-/// Rule 3 as it is written: lists each pair of a component and one that it sees.
+/// The definition of "before", spelt out: lists each pair of a component and one that it sees.
 fn seen(step: &Order, before: &[String], pairs: &mut BTreeSet<(String, String)>) -> Vec<String> {
     match step {
         Order::Component(name) => {
@@ -38,7 +38,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn is_before_is_rule_3(tree in tree()) {
+    fn is_before_follows_the_tree(tree in tree()) {
         let count = tree.matches('X').count();
         let order = (0..count).fold(tree, |text, n| text.replacen('X', &format!("'{n}'"), 1));
         let manifest = parse(&format!("system.order = {order}\n{}", tables(0..count)));

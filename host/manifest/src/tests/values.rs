@@ -158,3 +158,11 @@ fn the_stated_limits_hold() {
     let error = Reader::new().variables([("BIG", "x".repeat(1 << 20))]).parse(&text, ".").unwrap_err();
     assert!(error.message().contains("more than 64.0 MiB"));
 }
+
+#[test]
+fn a_default_backoff_gives_way_to_a_written_one() {
+    for (key, millis) in [("backoff", 60_000), ("max-backoff", 50)] {
+        let restart = settings(&format!("restart.{key} = {millis}")).restart;
+        assert_eq!([restart.backoff, restart.max_backoff], [Duration::from_millis(millis); 2]);
+    }
+}

@@ -1,13 +1,17 @@
 //! What comes from outside the file: `${VAR}`, `${VAR:-default}` and `{ file = … }`.
 
+use std::collections::BTreeSet;
 use std::env::{self, VarError};
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use toml::de::DeValue;
 
 use super::Node;
-use crate::reader::read_text;
-use crate::{Diagnostic, Secret};
+use crate::diagnostic::Result;
 
 const MAX_FILE: u64 = 1 << 20;
 /// For all that variables and files add, since a short manifest can name a long value many times.
@@ -15,15 +19,62 @@ const MAX_TAKEN: usize = 64 << 20;
 
 const LITERAL_HELP: &str = "write `${NAME}` or `${NAME:-default}`, or `$${` for a literal `${`";
 
+/// A value of `config`, `env` or `args`. It cannot be printed by accident.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Secret(String);
+
+impl Secret {
+    /// The value itself.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+/// What a manifest takes from outside itself, for those who deploy it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Inputs {
+    /// Every variable that it names.
+    pub variables: BTreeSet<String>,
+    /// Those that it names somewhere with no default.
+    pub required_variables: BTreeSet<String>,
+    /// Those that it names in `config`, `env` or `args`.
+    pub secret_variables: BTreeSet<String>,
+    /// The files of `{ file = … }` values.
+    pub files: BTreeSet<PathBuf>,
+}
+
+/// What expansion has gathered so far.
+#[derive(Default)]
+pub struct Expanded {
+    pub inputs: Inputs,
+    pub secrets: BTreeSet<Secret>,
+    bytes: usize,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Plain,
     Secret,
 }
 
+impl Inputs {
+    fn add_variable(&mut self, name: &str, is_required: bool, usage: Use) {
+        self.variables.insert(name.to_owned());
+        self.required_variables.extend(is_required.then(|| name.to_owned()));
+        self.secret_variables.extend((usage == Use::Secret).then(|| name.to_owned()));
+    }
+}
+
 impl Node<'_> {
     /// A string, expanded.
-    pub(super) fn text(&self) -> Result<String, Diagnostic> {
+    pub fn text(&self) -> Result<String> {
         match self.value() {
             Some(DeValue::String(text)) => self.expand(text, Use::Plain),
             _ => Err(self.expected("a string")),
@@ -31,7 +82,7 @@ impl Node<'_> {
     }
 
     /// Any scalar as text, so that a variable can stand for a number or a flag.
-    pub(super) fn scalar(&self, what: &str) -> Result<String, Diagnostic> {
+    pub fn scalar(&self, what: &str) -> Result<String> {
         match self.value() {
             Some(DeValue::String(text)) => self.expand(text, Use::Plain),
             Some(DeValue::Integer(number)) => i128::from_str_radix(number.as_str(), number.radix())
@@ -45,7 +96,7 @@ impl Node<'_> {
     }
 
     /// A value of `config`, `env` or `args`.
-    pub(super) fn secret(&self) -> Result<Secret, Diagnostic> {
+    pub fn secret(&self) -> Result<Secret> {
         match self.value() {
             Some(DeValue::String(text)) => self.expand(text, Use::Secret),
             Some(DeValue::Table(_)) => self.child("file").file_text(),
@@ -54,10 +105,10 @@ impl Node<'_> {
         .map(Secret)
     }
 
-    fn file_text(&self) -> Result<String, Diagnostic> {
-        let path = self.path()?;
-        self.cx.inputs.borrow_mut().files.insert(path.clone());
-        if self.cx.reader.skip_secrets {
+    fn file_text(&self) -> Result<String> {
+        let path = self.resolve(&self.text()?)?;
+        self.cx.expanded.borrow_mut().inputs.files.insert(path.clone());
+        if self.cx.options.skip_secrets {
             return Ok(String::new());
         }
         let text = read_text(&path, MAX_FILE).map_err(|error| self.error(format!("cannot read this file: {error}")))?;
@@ -67,7 +118,7 @@ impl Node<'_> {
         Ok(text.to_owned())
     }
 
-    fn expand(&self, mut rest: &str, usage: Use) -> Result<String, Diagnostic> {
+    fn expand(&self, mut rest: &str, usage: Use) -> Result<String> {
         let mut expanded = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             expanded.push_str(before);
@@ -85,7 +136,7 @@ impl Node<'_> {
     }
 
     /// The value of `NAME` or `NAME:-default`. As in a shell, the default also stands in for an empty value.
-    fn variable(&self, reference: &str, usage: Use) -> Result<String, Diagnostic> {
+    fn variable(&self, reference: &str, usage: Use) -> Result<String> {
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
@@ -96,16 +147,9 @@ impl Node<'_> {
         if default.is_some_and(|default| default.contains("${")) {
             return Err(self.error(format!("the default of `{name}` cannot hold another `${{`")));
         }
-        let mut inputs = self.cx.inputs.borrow_mut();
-        inputs.variables.insert(name.to_owned());
-        if default.is_none() {
-            inputs.required_variables.insert(name.to_owned());
-        }
-        if usage == Use::Secret {
-            inputs.secret_variables.insert(name.to_owned());
-        }
-        let value = match &self.cx.reader.variables {
-            _ if usage == Use::Secret && self.cx.reader.skip_secrets => Ok(String::new()),
+        self.cx.expanded.borrow_mut().inputs.add_variable(name, default.is_none(), usage);
+        let value = match &self.cx.options.variables {
+            _ if usage == Use::Secret && self.cx.options.skip_secrets => Ok(String::new()),
             Some(variables) => variables.get(name).cloned().ok_or(VarError::NotPresent),
             None => env::var(name),
         };
@@ -123,16 +167,26 @@ impl Node<'_> {
     }
 
     /// Accounts for text from outside the file.
-    fn take(&self, text: &str, usage: Use) -> Result<(), Diagnostic> {
-        self.cx.taken.update(|taken| taken + text.len());
-        if self.cx.taken.get() > MAX_TAKEN {
-            return Err(
-                self.error(format!("variables and files add more than {} to the manifest", ByteSize(MAX_TAKEN as u64)))
-            );
+    fn take(&self, text: &str, usage: Use) -> Result<()> {
+        let mut expanded = self.cx.expanded.borrow_mut();
+        expanded.bytes += text.len();
+        if expanded.bytes > MAX_TAKEN {
+            let most = ByteSize(MAX_TAKEN as u64);
+            return Err(self.error(format!("variables and files add more than {most} to the manifest")));
         }
         if usage == Use::Secret && !text.is_empty() {
-            self.cx.secrets.borrow_mut().insert(Secret(text.to_owned()));
+            expanded.secrets.insert(Secret(text.to_owned()));
         }
         Ok(())
     }
+}
+
+/// Reads UTF-8, and no further than `limit` bytes into an endless file.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than {}", ByteSize(limit))));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
 }

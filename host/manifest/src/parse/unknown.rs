@@ -3,30 +3,28 @@
 use toml::de::DeValue;
 
 use super::Node;
-use crate::Diagnostic;
-use crate::diagnostic::nearest;
-use crate::keys::{Key, ROOT, Shape};
+use crate::diagnostic::{Diagnostic, nearest};
+use crate::shape::{Key, Shape};
 
-pub(super) fn check(root: &Node<'_>) {
-    walk(root, ROOT);
+pub fn check(root: &Node<'_>, shape: Shape) {
+    walk(root, shape, shape);
 }
 
-fn walk(node: &Node<'_>, shape: Shape) {
+fn walk(node: &Node<'_>, shape: Shape, root: Shape) {
     match (shape, node.value()) {
-        (Shape::List(inner), Some(DeValue::Array(_))) => node.items().for_each(|item| walk(&item, *inner)),
+        (Shape::List(inner), Some(DeValue::Array(_))) => node.items().for_each(|item| walk(&item, *inner, root)),
         (Shape::List(_), _) => node.cx.report(node.expected("an array").help("put it in brackets: `[…]`")),
-        (Shape::Map(inner), Some(DeValue::Table(_))) => node.entries().for_each(|entry| walk(&entry, *inner)),
-        (Shape::Table(_) | Shape::Timeouts | Shape::Secret, Some(DeValue::Table(_))) => {
+        (Shape::Map(_) | Shape::Table(_) | Shape::TableOr(..) | Shape::Secret, Some(DeValue::Table(_))) => {
             for entry in node.entries() {
-                match shape.keys().iter().find(|key| key.name == entry.key()) {
-                    Some(key) => walk(&entry, key.shape),
+                match shape.child(entry.key) {
+                    Some(inner) => walk(&entry, inner, root),
                     None if matches!(shape, Shape::Secret) => node.cx.report(nested_value(node, &entry)),
-                    None => node.cx.report(unknown(&entry, shape.keys())),
+                    None => node.cx.report(unknown(&entry, shape.keys(), root)),
                 }
             }
         }
         (Shape::Map(_) | Shape::Table(_), _) => {
-            let help = match (node.key(), shape.keys()) {
+            let help = match (node.key, shape.keys()) {
                 ("components", _) => "write a `[components.NAME]` table for each".to_owned(),
                 (key @ ("read" | "write"), _) => format!(r#"write `allow.{key} = {{ "/guest/path" = "host/path" }}`"#),
                 (key, []) => format!(r#"write `{key} = {{ name = "value" }}`"#),
@@ -39,23 +37,23 @@ fn walk(node: &Node<'_>, shape: Shape) {
 }
 
 fn nested_value(value: &Node<'_>, entry: &Node<'_>) -> Diagnostic {
-    let (outer, inner) = (value.key(), entry.key());
+    let (outer, inner) = (value.key, entry.key);
     entry
         .key_error(format!("unknown key `{inner}`"))
         .help("a value is a scalar, or `{ file = \"path\" }`")
         .help(format!("for a name with a dot in it, use quotes: `\"{outer}.{inner}\" = …`"))
 }
 
-fn unknown(entry: &Node<'_>, known: &[Key]) -> Diagnostic {
-    let error = entry.key_error(format!("unknown key `{}`", entry.key()));
+fn unknown(entry: &Node<'_>, known: &[Key], root: Shape) -> Diagnostic {
+    let error = entry.key_error(format!("unknown key `{}`", entry.key));
     let mut homes = Vec::new();
-    find_homes(entry.key(), ROOT, "", &mut homes);
-    let near = nearest(entry.key(), known.iter().map(|key| key.name)).unwrap_or_default();
+    find_homes(entry.key, root, "", &mut homes);
+    let near = nearest(entry.key, known.iter().map(|key| key.name)).unwrap_or_default();
     let error = error.help(format!("the nearest known key here is `{near}`"));
     if homes.is_empty() {
         return error;
     }
-    error.help(format!("`{}` belongs in {}", entry.key(), homes.join(" or ")))
+    error.help(format!("`{}` belongs in {}", entry.key, homes.join(" or ")))
 }
 
 /// The tables that do have a key of this name.

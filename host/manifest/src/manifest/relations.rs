@@ -3,33 +3,24 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use super::Node;
-use super::order::no_such_component;
-use crate::{Diagnostic, Manifest};
+use super::Manifest;
+use crate::diagnostic::Result;
+use crate::parse::Node;
+use crate::settings::order::no_such_component;
 
 const MAX_TOTAL_INSTANCES: u32 = 16_384;
 
-/// One pass is enough, since `uses` names only earlier components.
-pub(super) fn mark_guarded(manifest: &mut Manifest) {
-    for index in 0..manifest.components.len() {
-        let settings = &manifest.components[index].settings;
-        let is_guarded = |name: &String| manifest.components.get(name).is_some_and(|it| it.guarded);
-        manifest.components[index].guarded =
-            !settings.allow.is_empty() || settings.uses.iter().flatten().any(is_guarded);
-    }
-}
-
-pub(super) fn check(manifest: &Manifest, root: &Node<'_>) {
+pub fn check(manifest: &Manifest, root: &Node<'_>) {
     let cx = root.cx;
-    let mut listeners = Listeners::default();
-    cx.keep(listeners.claim("admin", manifest.admin.listen, &root.child("admin")));
+    let mut listeners = HashMap::new();
+    cx.keep(claim(&mut listeners, "admin", manifest.admin.listen, &root.child("admin")));
     let mut instances = 0;
     for table in root.child("components").entries() {
-        let user = table.key();
+        let user = table.key;
         let settings = &manifest.components[user].settings;
-        table.list::<_, ()>("uses", |item| earlier(manifest, user, item).map(drop));
-        table.map::<_, ()>("links", |entry| link(manifest, user, entry));
-        cx.keep(listeners.claim(user, settings.listen, &table));
+        table.child("uses").items().for_each(|item| _ = cx.keep(earlier(manifest, user, &item)));
+        table.child("links").entries().for_each(|entry| _ = cx.keep(link(manifest, user, &entry)));
+        cx.keep(claim(&mut listeners, user, settings.listen, &table));
         instances += settings.instances.unwrap_or(1);
         if instances > MAX_TOTAL_INSTANCES {
             let message = format!("a system may have at most {MAX_TOTAL_INSTANCES} instances in all");
@@ -38,8 +29,8 @@ pub(super) fn check(manifest: &Manifest, root: &Node<'_>) {
     }
 }
 
-/// The component that `node` names, which has started before `user` (rule 3).
-fn earlier(manifest: &Manifest, user: &str, node: &Node<'_>) -> Result<String, Diagnostic> {
+/// The component that `node` names, which has started before `user`.
+fn earlier(manifest: &Manifest, user: &str, node: &Node<'_>) -> Result<String> {
     let name = node.text()?;
     if manifest.is_before(&name, user) {
         return Ok(name);
@@ -58,7 +49,7 @@ fn earlier(manifest: &Manifest, user: &str, node: &Node<'_>) -> Result<String, D
     })
 }
 
-fn link(manifest: &Manifest, user: &str, entry: &Node<'_>) -> Result<(), Diagnostic> {
+fn link(manifest: &Manifest, user: &str, entry: &Node<'_>) -> Result<()> {
     let provider = earlier(manifest, user, entry)?;
     if manifest.may_use(user, &provider) {
         return Ok(());
@@ -73,19 +64,15 @@ fn link(manifest: &Manifest, user: &str, entry: &Node<'_>) -> Result<(), Diagnos
     })
 }
 
-/// Who listens where. Port 0 is anyone's.
-#[derive(Default)]
-struct Listeners<'a>(HashMap<SocketAddr, &'a str>);
-
-impl<'a> Listeners<'a> {
-    fn claim(&mut self, name: &'a str, address: Option<SocketAddr>, table: &Node<'_>) -> Result<(), Diagnostic> {
-        let Some(address) = address.filter(|address| address.port() != 0) else { return Ok(()) };
-        match self.0.insert(address, name) {
-            Some(other) => Err(table
-                .child("listen")
-                .error(format!("`{name}` and `{other}` both listen on {address}"))
-                .help("give one another port")),
-            None => Ok(()),
-        }
-    }
+/// Records who listens at an address. Any number of listeners may ask for port 0.
+fn claim<'a>(
+    listeners: &mut HashMap<SocketAddr, &'a str>,
+    name: &'a str,
+    address: Option<SocketAddr>,
+    table: &Node<'_>,
+) -> Result<()> {
+    let Some(address) = address.filter(|address| address.port() != 0) else { return Ok(()) };
+    let Some(other) = listeners.insert(address, name) else { return Ok(()) };
+    let error = table.child("listen").error(format!("`{name}` and `{other}` both listen on {address}"));
+    Err(error.help("give one another port"))
 }

@@ -1,0 +1,157 @@
+//! A whole manifest: its settings, and the rules between its components.
+
+mod relations;
+mod reload;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::parse::{Context, Expanded, Inputs, Node, Secret, Value, unknown};
+use crate::settings::Document;
+use crate::settings::component::Settings;
+use crate::settings::order::{Order, Position};
+use crate::settings::system::{Admin, Engine, Shutdown, Timeouts};
+use crate::source::Source;
+
+const MAX_COMPONENTS: usize = 10_000;
+
+/// A validated `system.toml`. Every path in it is absolute.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// `system.name`, or else the name of the folder.
+    pub name: String,
+    /// The file that was read: `None` for [`Manifest::parse`] and [`Manifest::for_wasm`].
+    pub path: Option<PathBuf>,
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    /// Made by [`Manifest::for_wasm`]. Its one component has a `listen`, which applies only if it serves HTTP.
+    pub lone: bool,
+    /// `system.timeouts`.
+    pub timeouts: Timeouts,
+    /// `system.order`. The top is always a sequence.
+    pub order: Order,
+    /// The components by name, in the order in which `order` names them.
+    pub components: IndexMap<String, Component>,
+    /// `[admin]`.
+    pub admin: Admin,
+    /// `[shutdown]`.
+    pub shutdown: Shutdown,
+    /// `[engine]`.
+    pub engine: Engine,
+    /// What the manifest takes from outside itself.
+    pub inputs: Inputs,
+    natives: BTreeSet<String>,
+    secrets: BTreeSet<Secret>,
+    source: Arc<Source>,
+}
+
+/// A component and its place in the system.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Component {
+    /// The name of its table.
+    pub name: String,
+    /// It has a grant, or names a guarded component in `uses`. Only those that name it can reach it.
+    pub guarded: bool,
+    /// Its keys.
+    pub settings: Settings,
+    position: Position,
+}
+
+impl Manifest {
+    pub(crate) fn read(cx: &Context<'_>) -> Result<Self> {
+        let root = Node::root(cx);
+        unknown::check(&root, Document::SHAPE);
+        cx.checkpoint()?;
+
+        if let Some(extra) = root.child("components").entries().nth(MAX_COMPONENTS) {
+            return Err(extra.key_error(format!("a system may have at most {MAX_COMPONENTS} components")));
+        }
+        let Document { system, components: tables, admin, shutdown, engine } = Document::read(&root)?;
+        cx.checkpoint()?;
+
+        let as_written = root.child("components").entries().map(|table| Order::Component(table.key.to_owned()));
+        let order = system.order.unwrap_or_else(|| Order::Sequence(as_written.collect()));
+        let Expanded { inputs, secrets, .. } = cx.expanded.take();
+        let manifest = Self {
+            name: system.name.unwrap_or_else(|| folder_name(cx.folder)),
+            path: None,
+            folder: cx.folder.to_owned(),
+            lone: false,
+            timeouts: system.timeouts,
+            components: arrange(&order, tables),
+            order,
+            admin,
+            shutdown,
+            engine,
+            inputs,
+            natives: cx.options.natives.clone(),
+            secrets,
+            source: cx.source.clone(),
+        };
+        relations::check(&manifest, &root);
+        cx.checkpoint()?;
+        Ok(manifest)
+    }
+
+    /// Whether `a` has started by the time that `b` starts. Native components come before all others.
+    pub fn is_before(&self, a: &str, b: &str) -> bool {
+        match (self.components.get(a), self.components.get(b)) {
+            (Some(a), Some(b)) => a.position.is_before(b.position),
+            (None, Some(_)) => self.natives.contains(a),
+            (_, None) => false,
+        }
+    }
+
+    /// Whether `user` may see, call and link to `provider`.
+    pub fn may_use(&self, user: &str, provider: &str) -> bool {
+        self.is_before(provider, user)
+            && match &self.components[user].settings.uses {
+                Some(uses) => uses.contains(provider),
+                None => !self.components.get(provider).is_some_and(|it| it.guarded),
+            }
+    }
+
+    /// Each piece of text that came from a file or an environment variable into `config`, `env` or `args`.
+    /// None is empty, but one may be as short as `1`.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(Secret::expose)
+    }
+
+    /// The text that was read, with no variable expanded.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    /// An error that points at a component's dotted `key`, such as `allow.write`, or as near to it as the file goes.
+    pub fn diagnostic(&self, component: &str, key: &str, message: impl Into<String>) -> Diagnostic {
+        self.source.at_key(["components", component].into_iter().chain(key.split('.')), message)
+    }
+
+    /// An error that points at a dotted `key` outside the components, such as `admin.listen`.
+    pub fn system_diagnostic(&self, key: &str, message: impl Into<String>) -> Diagnostic {
+        self.source.at_key(key.split('.'), message)
+    }
+}
+
+/// Gives each component its place. One pass finds the guarded ones, since `uses` names only earlier components.
+pub fn arrange(order: &Order, mut tables: BTreeMap<String, Settings>) -> IndexMap<String, Component> {
+    let mut components = IndexMap::<String, Component>::new();
+    for (name, position) in order.positions() {
+        let (name, settings) = tables.remove_entry(name).expect("the order names each component once");
+        let mut used = settings.uses.iter().flatten().filter_map(|name| components.get(name));
+        let guarded = !settings.allow.is_empty() || used.any(|it| it.guarded);
+        components.insert(name.clone(), Component { name, guarded, settings, position });
+    }
+    components
+}
+
+fn folder_name(folder: &Path) -> String {
+    let resolved = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    resolved.file_name().map_or("system".into(), |name| name.to_string_lossy().into_owned())
+}

@@ -1,0 +1,227 @@
+//! A `[components.NAME]` table, taken alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::allow::Allow;
+use super::system::{self, Timeouts};
+use crate::diagnostic::Result;
+use crate::parse::declare::{choice, table};
+use crate::parse::value::MAX_COUNT;
+use crate::parse::{Node, Secret, Value};
+use crate::shape::Shape;
+
+const MAX_INSTANCES: u32 = 4096;
+/// One page of Wasm memory.
+const MIN_MEMORY: u64 = 64 << 10;
+
+table! {
+    /// A component's keys, with defaults filled in. Equality ignores where and how they were written.
+    pub struct Settings {
+        /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`.
+        [required] wasm: Wasm = Wasm::File(PathBuf::new());
+        /// Refuse any other content.
+        ///
+        /// It is held as 64 lower-case hexadecimal digits.
+        sha256: Option<String> => Node::sha256;
+        /// Limits on its start and its stop. Default: none.
+        timeouts: Timeouts;
+        /// Overrides the guest's `abortable` export.
+        abortable: Option<bool>;
+        /// From the abort signal to the kill. Default: 500ms.
+        abort_grace: Duration = Duration::from_millis(500) => Node::duration;
+        /// Values for the guest. Never logged.
+        config: BTreeMap<String, Secret>;
+        /// The guest's environment. Never logged.
+        env: BTreeMap<String, Secret> => |it| it.map(variable);
+        /// The guest's arguments. Never logged.
+        args: Vec<Secret>;
+        /// The earlier components that it may see, call and link to. Default: every earlier one that is not guarded.
+        uses: Option<BTreeSet<String>>;
+        /// Which component provides an interface, where several export it.
+        ///
+        /// An interface is named with or without its version.
+        links: BTreeMap<String, String>;
+        /// The size of its pool. Default: 1.
+        instances: Option<u32> => |it| it.count(1..=MAX_INSTANCES);
+        /// Serve its `wasi:http` handler at this address. Port 0 picks a free one.
+        listen: Option<SocketAddr>;
+        /// For a `wasi:cli/run` command. Default: once.
+        run: Option<Run>;
+        /// What follows a failure after the start. Default: restart.
+        on_failure: OnFailure;
+        /// The pace of restarts, and when to give up.
+        restart: Restart;
+        /// How a new version takes over. Default: overlap.
+        reload: Reload;
+        /// Whether it affects the system's health. Default: true.
+        critical: bool = true;
+        /// Grants. A component with any is guarded.
+        allow: Allow;
+        /// What one instance may take.
+        limits: Limits;
+        /// Trust for `allow.http` and `wasi:tls`.
+        tls: Tls;
+    }
+}
+
+pub fn check_name(name: &str) -> Result<(), String> {
+    match name {
+        "admin" => Err("the name `admin` is reserved for the admin listener".to_owned()),
+        _ => system::check_name(name),
+    }
+}
+
+pub fn read(table: &Node<'_>) -> Result<Settings> {
+    let name = table.key;
+    let bad_name = |why| table.key_error(why).help("choose another name");
+    check_name(name).map_err(bad_name)?;
+    if table.cx.options.natives.contains(name) {
+        return Err(bad_name(format!("a native component is named `{name}` already")));
+    }
+    if !table.child("wasm").is_set() {
+        let error = table.key_error(format!("the component `{name}` has no `wasm`"));
+        return Err(error.help(format!("add a line such as `wasm = \"{name}.wasm\"`")));
+    }
+    Settings::read(table)
+}
+
+fn variable(entry: &Node<'_>) -> Result<Secret> {
+    if entry.key.is_empty() || entry.key.contains(['=', '\0']) {
+        return Err(entry.key_error("the name of a variable cannot be empty, or hold `=` or NUL"));
+    }
+    entry.secret()
+}
+
+/// Where a component's code is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Wasm {
+    /// A `.wasm` or `.wat` file, which has not been opened yet.
+    File(PathBuf),
+    /// A reference such as `registry/name:tag`, without the `oci://`.
+    Oci(String),
+}
+
+impl Value for Wasm {
+    const SHAPE: Shape = Shape::Text;
+
+    fn read(node: &Node<'_>) -> Result<Self> {
+        let text = node.text()?;
+        match text.split_once("://") {
+            None => node.resolve(&text).map(Self::File),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("oci") && !rest.is_empty() => {
+                Ok(Self::Oci(rest.into()))
+            }
+            Some(_) => Err(node.expected("a path, or `oci://registry/name:tag`")),
+        }
+    }
+}
+
+impl fmt::Display for Wasm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Oci(reference) => write!(f, "oci://{reference}"),
+        }
+    }
+}
+
+choice! {
+    /// How a `wasi:cli/run` command takes part.
+    pub enum Run {
+        /// Its run is its start.
+        Once = "once",
+        /// It runs until its stop kills it.
+        Background = "background",
+    }
+}
+
+choice! {
+    /// What follows a failure after the start.
+    pub enum OnFailure {
+        /// Replace the instance.
+        Restart = "restart",
+        /// Also restart whatever depends on it.
+        RestartDependents = "restart-dependents",
+        /// Restart everything.
+        RestartSystem = "restart-system",
+        /// Stop, and exit with status 1.
+        Exit = "exit",
+        /// Report it and nothing more.
+        Ignore = "ignore",
+    }
+}
+
+table! {
+    /// The pace of restarts, and when to give up. `max_backoff` is at least `backoff`, and `within` needs a `limit`.
+    #[derive(Copy, Eq)]
+    pub struct Restart {
+        /// The first delay. Default: 100ms.
+        backoff: Duration = Duration::from_millis(100);
+        /// The longest delay. Default: 30s.
+        max_backoff: Duration = Duration::from_secs(30);
+        /// Give up after this many restarts. Default: never.
+        limit: Option<u32>;
+        /// Count only restarts this recent toward the limit.
+        within: Option<Duration>;
+    } then check_restart
+}
+
+fn check_restart(restart: &mut Restart, table: &Node<'_>) -> Result<()> {
+    if restart.max_backoff < restart.backoff {
+        // A default gives way to the value that was written.
+        match ["backoff", "max-backoff"].map(|key| table.child(key).positive_duration().is_ok()) {
+            [true, true] => {
+                return Err(table.child("max-backoff").error("`max-backoff` cannot be less than `backoff`"));
+            }
+            [true, false] => restart.max_backoff = restart.backoff,
+            [false, _] => restart.backoff = restart.max_backoff,
+        }
+    }
+    if table.child("within").is_set() && !table.child("limit").is_set() {
+        let error = table.child("within").key_error("`within` needs a `limit`");
+        return Err(error.help("add the number of restarts to allow in that time, such as `limit = 5`"));
+    }
+    Ok(())
+}
+
+choice! {
+    /// How a new version takes over.
+    pub enum Reload {
+        /// It starts while the old one serves.
+        Overlap = "overlap",
+        /// The old one stops first.
+        StopFirst = "stop-first",
+    }
+}
+
+table! {
+    /// What one instance may take. Sizes are in bytes, and only `queue` and `log_rate` may be 0.
+    #[derive(Copy, Eq)]
+    pub struct Limits {
+        /// Over all an instance's memories and tables. Default: 256MiB.
+        memory: u64 = 256 << 20 => |it| it.size(MIN_MEMORY);
+        /// An instance's time on one call. Default: 30s.
+        call: Duration = Duration::from_secs(30);
+        /// Callers waiting for an instance. Default: 1024.
+        queue: u32 = 1024;
+        /// Resources that one instance holds. Default: 10000.
+        handles: u32 = 10_000 => |it| it.count(1..=MAX_COUNT);
+        /// Data passed in one call. Default: 16MiB.
+        message: u64 = 16 << 20 => |it| it.size(1);
+        /// Output a second; the rest is dropped and counted. Default: 1MiB.
+        log_rate: u64 = 1 << 20;
+    }
+}
+
+table! {
+    /// Trust for `allow.http` and `wasi:tls`. Its file has not been opened yet.
+    #[derive(Eq)]
+    pub struct Tls {
+        /// A PEM file of certificate authorities.
+        ca: Option<PathBuf>;
+    }
+}

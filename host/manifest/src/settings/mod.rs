@@ -1,0 +1,27 @@
+//! Every key of `system.toml`, each declared once. The `table!` macro explains how to add one.
+
+pub mod allow;
+pub mod component;
+pub mod order;
+pub mod signal;
+pub mod system;
+
+use std::collections::BTreeMap;
+
+use crate::parse::declare::table;
+
+table! {
+    /// The whole file.
+    pub struct Document {
+        /// The system as a whole.
+        system: system::System;
+        /// One table for each component.
+        [reloadable] components: BTreeMap<String, component::Settings> => |it| it.map(component::read);
+        /// Health, status, metrics and control.
+        admin: system::Admin;
+        /// Signals and the drain.
+        shutdown: system::Shutdown;
+        /// How components are compiled.
+        engine: system::Engine;
+    }
+}
