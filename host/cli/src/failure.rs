@@ -1,11 +1,11 @@
-//! How a command ends badly.
+//! A command's error, and its exit code.
 
 use std::process::ExitCode;
 
 use cotillion_runtime::manifest::Diagnostic;
 
 pub enum Failure {
-    /// Bad usage, file or component. Nothing was started.
+    /// The usage, a file or a component is bad. Nothing was started.
     Input(Diagnostic),
     /// The input was good, and the work failed.
     Operation(String),

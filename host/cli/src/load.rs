@@ -1,15 +1,33 @@
 //! What every command that reads a system shares: finding its manifest, and showing progress.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use cotillion_runtime::manifest::Reader;
 use cotillion_runtime::{Diagnostic, Loader, Manifest, Progress};
 use tracing::{debug, info};
 
-use crate::args::{CacheArgs, DEFAULT_FILE};
-use crate::log::Log;
-use crate::text;
+use crate::output::log::Log;
+use crate::output::text;
+
+/// The manifest that a command reads if it is given none.
+pub const DEFAULT_FILE: &str = "system.toml";
+
+#[derive(clap::Args)]
+pub struct SystemArgs {
+    /// A manifest, its folder, or a lone component
+    #[arg(default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CacheArgs {
+    /// Where compiled and pulled components are kept [default: cotillion-host in the user's cache folder]
+    #[arg(long, value_name = "DIR", env = "COTILLION_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
+}
 
 /// Reads a manifest, the one in a folder, or the system of a lone component.
 pub fn manifest(file: &Path, reader: &Reader) -> Result<Manifest, Diagnostic> {
@@ -36,20 +54,18 @@ pub fn warn_if_empty(manifest: &Manifest) {
 /// A loader that shows its progress in `log`.
 pub fn loader(cache: &CacheArgs, log: &Log) -> Loader {
     let log = log.clone();
-    let loader = Loader::new().on_progress(move |progress| show(progress, &log));
+    let loader = Loader::new().on_progress(move |progress| show_progress(progress, &log));
     match &cache.cache_dir {
         Some(folder) => loader.cache_dir(folder),
         None => loader,
     }
 }
 
-pub fn show(progress: Progress<'_>, log: &Log) {
+pub fn show_progress(progress: Progress<'_>, log: &Log) {
     match progress {
         Progress::Pulling { component, done, total } => {
-            log.show_activity(
-                component,
-                Some(format!("pulling {component} ({} of {})", ByteSize(done), ByteSize(total))),
-            );
+            let activity = format!("pulling {component} ({} of {})", ByteSize(done), ByteSize(total));
+            log.show_activity(component, Some(activity));
             if done == total {
                 info!(component, "pulled {}", ByteSize(total));
             }

@@ -1,0 +1,106 @@
+//! `check`: loads a system as `run` would, and describes it instead of starting it.
+
+mod mermaid;
+mod tree;
+
+use std::collections::BTreeMap;
+
+use cotillion_runtime::manifest::{Allow, Folder, Order, Reader};
+use cotillion_runtime::{Diagnostic, Kind, Plan, Planned};
+use serde_json::{Value, json};
+use tracing::Level;
+
+use crate::failure::Failure;
+use crate::load::{self, SystemArgs};
+use crate::output::{self, log::Log};
+use crate::shutdown_time::ShutdownTime;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print a Mermaid flowchart
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
+    /// Read no variable or file for `config`, `env` and `args`, to check where the secrets are not
+    #[arg(long)]
+    skip_secrets: bool,
+    #[command(flatten)]
+    system: SystemArgs,
+}
+
+pub async fn run(args: Args, log: &Log) -> Result<(), Failure> {
+    let reader = if args.skip_secrets { Reader::new().skip_secrets() } else { Reader::new() };
+    let plan = load::loader(&args.system.cache, log).load(load::manifest(&args.system.file, &reader)?).await?;
+    load::warn_if_empty(plan.manifest());
+    if let Some(warnings) = Diagnostic::merge(plan.warnings().iter().cloned()) {
+        log.diagnostic(Level::WARN, &warnings);
+    }
+    // On a terminal, the result goes below the log.
+    log.close();
+    match args {
+        Args { json: true, .. } => output::print_json(&json(&plan)),
+        Args { mermaid: true, .. } => output::print(mermaid::draw(&plan)),
+        _ => output::print(tree::draw(&plan)),
+    }
+}
+
+fn json(plan: &Plan) -> Value {
+    let manifest = plan.manifest();
+    let component = |planned: &Planned| {
+        let component = &manifest.components[&planned.name];
+        let mut object = json!(planned);
+        object["wasm"] = component.settings.wasm.to_string().into();
+        object["instances"] = json!(instances(plan, planned));
+        object["uses"] = json!(component.settings.uses);
+        object["guarded"] = component.guarded.into();
+        object["allow"] = json!(grants(&component.settings.allow).collect::<BTreeMap<_, _>>());
+        object
+    };
+    let warning = |warning: &Diagnostic| json!({ "message": warning.message(), "line": warning.line() });
+    json!({
+        "name": manifest.name,
+        "order": order_json(&manifest.order),
+        "components": plan.components().map(component).collect::<Value>(),
+        "longestShutdownMs": ShutdownTime::of(manifest).longest().as_millis() as u64,
+        "warnings": plan.warnings().iter().map(warning).collect::<Value>(),
+    })
+}
+
+/// Nested arrays, as in the manifest.
+fn order_json(order: &Order) -> Value {
+    match order {
+        Order::Component(name) => name.as_str().into(),
+        Order::Sequence(steps) | Order::Parallel(steps) => steps.iter().map(order_json).collect(),
+    }
+}
+
+/// `None` if each request gets a fresh one.
+fn instances(plan: &Plan, planned: &Planned) -> Option<u32> {
+    (planned.kind != Kind::Handler).then(|| plan.manifest().components[&planned.name].settings.instances.unwrap_or(1))
+}
+
+/// Each key of `allow` that is set, with its entries.
+fn grants(allow: &Allow) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+    let folder = |folder: &Folder| format!("{} = {}", folder.guest, folder.host.display());
+    let all: [(_, Vec<_>); _] = [
+        ("connect", allow.connect.iter().map(ToString::to_string).collect()),
+        ("bind", allow.bind.iter().map(ToString::to_string).collect()),
+        ("http", allow.http.iter().map(ToString::to_string).collect()),
+        ("read", allow.read.iter().map(folder).collect()),
+        ("write", allow.write.iter().map(folder).collect()),
+    ];
+    all.into_iter().filter(|(_, entries)| !entries.is_empty())
+}
+
+pub fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Service => "service",
+        Kind::Handler | Kind::WarmHandler => "HTTP handler",
+        Kind::Command => "command",
+        Kind::BackgroundCommand => "background command",
+        Kind::Library => "library",
+        _ => "component",
+    }
+}

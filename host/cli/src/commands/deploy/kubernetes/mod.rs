@@ -1,0 +1,77 @@
+//! `deploy kubernetes`: the objects that run an image built by the Dockerfile.
+
+mod pod;
+mod validate;
+
+use std::path::PathBuf;
+
+use cotillion_runtime::manifest::{Diagnostic, Manifest, Reload};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tracing::Level;
+
+use super::system_label;
+use crate::failure::Failure;
+use crate::load::DEFAULT_FILE;
+use crate::output::log::Log;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The manifest
+    #[arg(default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    /// An image with the host, and the manifest's folder at /app [default: NAME:latest]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// How many pods [default: 2, or 1 if a component has reload = "stop-first"]
+    #[arg(long, value_name = "N")]
+    replicas: Option<u16>,
+}
+
+pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> Result<String, Failure> {
+    let name = system_label(manifest)?;
+    if let Some(errors) = Diagnostic::merge(validate::errors(manifest)) {
+        return Err(errors.into());
+    }
+    if let Some(warnings) = Diagnostic::merge(validate::warnings(manifest)) {
+        log.diagnostic(Level::WARN, &warnings);
+    }
+
+    let labels = json!({ "app.kubernetes.io/name": name });
+    let object = |version: &str, kind: &str, key: &str, body: Value| json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name, "labels": labels }, key: body });
+    let runs_alone = manifest.components.values().any(|it| it.settings.reload == Reload::StopFirst);
+    let strategy = match runs_alone {
+        true => json!({ "type": "Recreate" }),
+        false => json!({ "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": 0, "maxSurge": 1 } }),
+    };
+    let image = args.image.clone().unwrap_or_else(|| format!("{name}:latest"));
+    // A changed manifest changes the template, and so replaces the pods.
+    let annotations = json!({ "checksum/system.toml": format!("{:x}", Sha256::digest(manifest.text())) });
+    let deployment = json!({
+        "replicas": args.replicas.unwrap_or(if runs_alone { 1 } else { 2 }),
+        "strategy": strategy,
+        "selector": { "matchLabels": labels },
+        "template": {
+            "metadata": { "labels": labels, "annotations": annotations },
+            "spec": pod::spec(manifest, &name, &image),
+        },
+    });
+
+    let mut objects = vec![
+        object("v1", "ConfigMap", "data", json!({ DEFAULT_FILE: manifest.text() })),
+        object("apps/v1", "Deployment", "spec", deployment),
+    ];
+    let port = |(name, port)| json!({ "name": name, "port": port, "targetPort": port });
+    let ports: Vec<_> = pod::component_ports(manifest).into_iter().map(port).collect();
+    if !ports.is_empty() {
+        objects.push(object("v1", "Service", "spec", json!({ "selector": labels, "ports": ports })));
+    }
+    let budget = json!({ "maxUnavailable": 1, "selector": { "matchLabels": labels } });
+    objects.push(object("policy/v1", "PodDisruptionBudget", "spec", budget));
+
+    let yaml = serde_saphyr::to_string_multiple(&objects).map_err(|error| Failure::Operation(error.to_string()))?;
+    Ok(match pod::secret_keys(manifest).join(", ") {
+        keys if keys.is_empty() => yaml,
+        keys => format!("# Create the Secret {name}, with these keys: {keys}\n{yaml}"),
+    })
+}

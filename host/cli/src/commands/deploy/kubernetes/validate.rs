@@ -1,0 +1,134 @@
+//! Finds the settings that could not work in a pod, or would work badly there.
+
+use std::net::SocketAddr;
+use std::path::{Component as Part, Path};
+
+use cotillion_runtime::manifest::{Component, Cpu, Diagnostic, HostPattern, Manifest, Signal, Wasm};
+
+/// The API server's limit on a ConfigMap.
+const MAX_CONFIG_MAP: usize = 1 << 20;
+
+pub fn errors(manifest: &Manifest) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    let at = |key: &str, message: &str| manifest.system_diagnostic(key, message);
+    match manifest.admin.listen {
+        Some(address) => errors.extend(listener(address, |message| at("admin.listen", message))),
+        None => errors.push(
+            at("admin", "a pod's probes need the admin listener").help("add `listen = \"0.0.0.0:9090\"` to `[admin]`"),
+        ),
+    }
+    if !manifest.shutdown.exit_on.contains(&Signal::Term) {
+        let error = at("shutdown.exit-on", "Kubernetes ends a pod with SIGTERM, which does not end this host");
+        errors.push(error.help("put \"SIGTERM\" in `exit-on`"));
+    }
+    if let Some(folder) = manifest.admin.control.as_deref().and_then(Path::parent) {
+        errors.extend(written(manifest, folder, |message| at("admin.control", message)));
+    }
+    for file in manifest.inputs.files.iter().filter(|file| leaves_folder(manifest, file)) {
+        let error = Diagnostic::new(format!("the secret file {} has no place in the pod", file.display()));
+        errors.push(error.help("name it with no `..`, as in `{ file = \"secrets/db\" }`"));
+    }
+    if manifest.text().len() > MAX_CONFIG_MAP {
+        errors.push(
+            Diagnostic::new("the manifest is larger than the 1 MiB that a ConfigMap holds")
+                .help("move long values into files"),
+        );
+    }
+    for component in manifest.components.values() {
+        errors.extend(component_errors(manifest, component));
+    }
+    errors
+}
+
+fn component_errors(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
+    let settings = &component.settings;
+    let at = |key: &str, message: &str| manifest.diagnostic(&component.name, key, message);
+    let mut errors =
+        Vec::from_iter(settings.listen.and_then(|address| listener(address, |message| at("listen", message))));
+
+    let code = match &settings.wasm {
+        Wasm::File(path) => Some(("wasm", path)),
+        _ => None,
+    };
+    let paths = (code.into_iter().chain(settings.tls.ca.iter().map(|path| ("tls.ca", path))))
+        .chain(settings.allow.read.iter().map(|folder| ("allow.read", &folder.host)))
+        .chain(settings.allow.write.iter().map(|folder| ("allow.write", &folder.host)));
+    for (key, _) in paths.filter(|(_, path)| leaves_folder(manifest, path)) {
+        let error = at(key, "this path leaves the manifest's folder, which is all that the image holds");
+        errors.push(error.help("move it into that folder, or give its absolute path in the image"));
+    }
+    for folder in &settings.allow.write {
+        errors.extend(written(manifest, &folder.host, |message| at("allow.write", message)));
+    }
+    errors
+}
+
+fn listener(address: SocketAddr, error: impl Fn(&str) -> Diagnostic) -> Option<Diagnostic> {
+    let message = match address {
+        _ if address.port() == 0 => "Kubernetes cannot find a port that is picked at the start",
+        _ if address.ip().is_loopback() => "nothing outside the pod can reach a loopback address",
+        _ if !address.ip().is_unspecified() => "a pod's address is not known beforehand",
+        _ => return None,
+    };
+    let port = if address.port() == 0 { 8080 } else { address.port() };
+    Some(error(message).help(format!("listen on \"0.0.0.0:{port}\"")))
+}
+
+/// A folder that is written to becomes an empty volume, which hides what the image has there.
+fn written(manifest: &Manifest, folder: &Path, error: impl Fn(&str) -> Diagnostic) -> Option<Diagnostic> {
+    (manifest.folder.starts_with(folder) || leaves_folder(manifest, folder)).then(|| {
+        error("the pod's root is read-only, and this folder cannot be a volume of its own")
+            .help("use a folder that holds nothing else, such as `run/` or `data/`")
+    })
+}
+
+fn leaves_folder(manifest: &Manifest, path: &Path) -> bool {
+    path.strip_prefix(&manifest.folder).unwrap_or(path).components().any(|part| part == Part::ParentDir)
+}
+
+pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    if manifest.engine.cpu == Cpu::Native {
+        let warning =
+            manifest.system_diagnostic("engine.cpu", "a node with another processor will not use the image's cache");
+        warnings.push(warning.help("add `cpu = \"baseline\"` to `[engine]`"));
+    }
+    if manifest.shutdown.flip_window.is_zero() && manifest.components.values().any(|it| it.settings.listen.is_some()) {
+        let warning = manifest.system_diagnostic(
+            "shutdown.flip-window",
+            "requests still reach a pod for a moment after SIGTERM, and would be refused",
+        );
+        warnings.push(warning.help("add `flip-window = \"5s\"` to `[shutdown]`"));
+    }
+    let is_local = |host: &HostPattern| match host {
+        HostPattern::Name(name) => name == "localhost",
+        HostPattern::Network(network) => network.addr().is_loopback(),
+        _ => false,
+    };
+    for component in manifest.components.values() {
+        warnings.extend(written_secrets(manifest, component));
+        if component.settings.allow.connect.iter().any(|grant| is_local(&grant.host)) {
+            let warning =
+                manifest.diagnostic(&component.name, "allow.connect", "in a pod, loopback reaches only a sidecar");
+            warnings.push(warning.help("grant the name of the server's Service"));
+        }
+    }
+    warnings.into_iter().map(Diagnostic::warning).collect()
+}
+
+/// Variables and files were not read, so a value that is not empty is written in the manifest itself.
+fn written_secrets(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
+    let tables = [("config", &component.settings.config), ("env", &component.settings.env)];
+    let written = tables.into_iter().flat_map(|(table, values)| {
+        values.iter().filter(|(_, value)| !value.expose().is_empty()).map(move |(key, _)| format!("{table}.{key}"))
+    });
+    let warn = |key: String| {
+        let warning =
+            manifest.diagnostic(&component.name, &key, format!("`{key}` will be in the ConfigMap for all to read"));
+        warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`")
+    };
+    written
+        .filter(|key| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word)))
+        .map(warn)
+        .collect()
+}

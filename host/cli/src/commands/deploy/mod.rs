@@ -1,0 +1,86 @@
+//! `deploy`: what Kubernetes or systemd needs to run a system, worked out from its manifest.
+
+mod kubernetes;
+mod systemd;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use cotillion_runtime::manifest::{Manifest, Reader};
+
+use crate::failure::Failure;
+use crate::output::log::Log;
+use crate::shutdown_time::ShutdownTime;
+use crate::{load, output};
+
+/// The host needs this long after a shutdown to write its last logs, events and spans.
+const EXIT_MARGIN: Duration = Duration::from_secs(10);
+
+#[derive(clap::Subcommand)]
+pub enum Target {
+    /// Print a ConfigMap, Deployment, Service and PodDisruptionBudget
+    Kubernetes(kubernetes::Args),
+    /// Print a service unit
+    Systemd(systemd::Args),
+}
+
+pub fn run(target: Target, log: &Log) -> Result<(), Failure> {
+    output::print(match target {
+        Target::Kubernetes(args) => kubernetes::render(&read(&args.file)?, &args, log)?,
+        Target::Systemd(args) => systemd::render(&read(&args.file)?, &args)?,
+    })
+}
+
+/// No secret is read, so none can be printed.
+fn read(file: &Path) -> Result<Manifest, Failure> {
+    let manifest = load::manifest(file, &Reader::new().skip_secrets())?;
+    if manifest.lone {
+        return Err(Failure::input("`deploy` takes a system.toml, which says where the component listens"));
+    }
+    Ok(manifest)
+}
+
+/// How long the supervisor should wait before it kills the host.
+fn grace_seconds(manifest: &Manifest) -> u64 {
+    (ShutdownTime::of(manifest).longest() + EXIT_MARGIN).as_secs_f64().ceil() as u64
+}
+
+/// The variables that hold no secret, with the values that they have here. The deployment needs
+/// the same ones, since its ports and limits were worked out from them.
+fn plain_variables(manifest: &Manifest) -> impl Iterator<Item = (&str, String)> {
+    let names = manifest.inputs.variables.difference(&manifest.inputs.secret_variables);
+    names.filter_map(|name| Some((name.as_str(), std::env::var(name).ok()?)))
+}
+
+/// The folders that the host or a guest writes to.
+fn written_folders(manifest: &Manifest) -> BTreeSet<&Path> {
+    let granted = manifest.components.values().flat_map(|component| &component.settings.allow.write);
+    granted
+        .map(|folder| folder.host.as_path())
+        .chain(manifest.admin.control.as_deref().and_then(Path::parent))
+        .collect()
+}
+
+fn has_privileged_port(manifest: &Manifest) -> bool {
+    let settings = || manifest.components.values().map(|component| &component.settings);
+    let listeners = settings().filter_map(|it| it.listen).chain(manifest.admin.listen).map(|address| address.port());
+    let bound = settings().flat_map(|it| &it.allow.bind).filter_map(|grant| grant.port);
+    listeners.chain(bound).any(|port| (1..1024).contains(&port))
+}
+
+/// A name that suits both a Kubernetes object and a Unix user, if `name` has a letter to begin it.
+fn label(name: &str) -> Option<String> {
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let joined = words.join("-").to_ascii_lowercase();
+    let label = format!("{:.31}", joined.trim_start_matches(|c: char| !c.is_ascii_alphabetic()));
+    (!label.is_empty()).then(|| label.trim_end_matches('-').to_owned())
+}
+
+fn system_label(manifest: &Manifest) -> Result<String, Failure> {
+    label(&manifest.name).ok_or_else(|| {
+        let error =
+            manifest.system_diagnostic("system.name", "the system's name has no ASCII letter to name a service with");
+        error.help("set `name` in `[system]`, such as `name = \"orders\"`").into()
+    })
+}

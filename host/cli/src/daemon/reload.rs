@@ -1,0 +1,83 @@
+//! A reload, whether `ctl`, SIGHUP or `--watch` asks for it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, SystemState};
+use cotillion_runtime::{Diagnostic, Host, ReloadError, Reloaded};
+use tracing::{Level, info};
+
+use super::process::Process;
+use crate::output::text::short_list;
+use crate::telemetry::{event_log::error_details, systemd};
+
+/// Reloads on each SIGHUP or change. Those that come during a start or a reload make one more, after it.
+pub async fn on_request(process: Arc<Process>) {
+    let Some(host) = process.host() else { return };
+    loop {
+        match &process.watcher {
+            Some(watcher) => tokio::select! {
+                () = watcher.changed() => {}
+                () = process.reload_requested.notified() => {}
+            },
+            None => process.reload_requested.notified().await,
+        }
+        _ = host.system().warmed().await;
+        // The outcome is in the log.
+        _ = reload(&process, host, None).await;
+    }
+}
+
+/// Returns a summary of what changed, or the reason why nothing did.
+pub async fn reload(process: &Process, host: &Host, only: Option<&str>) -> Result<String, String> {
+    // `READY=1` ends a reload, and must not come before the first start has ended.
+    let is_up = host.system().state() == SystemState::Ready;
+    if is_up {
+        systemd::reloading();
+    }
+    info!("reloading");
+    process.activity.notify_one();
+    let outcome = attempt(process, host, only).await;
+    process.log.clear_activities();
+    if is_up && !host.system().is_exiting() {
+        systemd::ready(if outcome.is_ok() { "ready" } else { "ready; the last reload failed" });
+    }
+    match outcome {
+        Ok(reloaded) => Ok(summary(&reloaded)).inspect(|summary| info!("{summary}")),
+        Err(ReloadError::Refused(diagnostic)) => {
+            process.log.diagnostic(Level::ERROR, &diagnostic);
+            Err(format!("the reload was refused, and nothing has changed\n{diagnostic}"))
+        }
+        Err(ReloadError::Failed(error)) => {
+            tracing::error!("the reload failed: {error}");
+            Err(format!("the reload failed: {}", error_details(&error)))
+        }
+        Err(other) => Err(other.to_string()),
+    }
+}
+
+async fn attempt(process: &Process, host: &Host, only: Option<&str>) -> Result<Reloaded, ReloadError> {
+    let began = Instant::now();
+    let refuse = |diagnostic: Diagnostic| {
+        let error = Error::new(ErrorKind::Host, diagnostic.message());
+        let kind = EventKind::ComponentReloadFailed { duration: began.elapsed(), error };
+        host.system().emit(Event::new(&process.name, kind));
+        ReloadError::Refused(diagnostic)
+    };
+    let manifest = tokio::task::block_in_place(|| process.args.manifest()).map_err(refuse)?;
+    if manifest.components.is_empty() && host.plan().components().len() > 0 {
+        let error = Diagnostic::new("the manifest has no components, so this reload would remove them all");
+        return Err(refuse(error.help("if the file is complete, use `ctl stop`, or start a new process")));
+    }
+    process.watcher.iter().for_each(|watcher| watcher.add(&manifest));
+    host.reload(manifest, only).await
+}
+
+fn summary(reloaded: &Reloaded) -> String {
+    let changes = [("added", &reloaded.added), ("reloaded", &reloaded.replaced), ("removed", &reloaded.removed)];
+    let parts = changes.iter().filter(|(_, names)| !names.is_empty());
+    match parts.map(|(verb, names)| format!("{verb} {}", short_list(*names))).collect::<Vec<_>>() {
+        parts if parts.is_empty() => "nothing has changed".to_owned(),
+        parts => parts.join("; "),
+    }
+}

@@ -1,0 +1,53 @@
+//! The metrics that are counted from events, since the host does not keep them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use cotillion_lifecycle::{Event, EventKind};
+use parking_lot::Mutex;
+
+#[derive(Default)]
+pub struct EventMetrics(Mutex<Snapshot>);
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub system: Record,
+    pub components: HashMap<String, Record>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    pub start: Option<Duration>,
+    pub stop: Option<Duration>,
+    pub failures: u64,
+    pub reloads: u64,
+    pub failed_reloads: u64,
+}
+
+impl EventMetrics {
+    pub fn on_event(&self, event: &Event) {
+        use EventKind::*;
+        let Snapshot { system, components } = &mut *self.0.lock();
+        let entry = components.entry(event.name.clone());
+        let component = || entry.or_default();
+        match event.kind {
+            SystemStartSucceeded { duration } => system.start = Some(duration),
+            SystemStopSucceeded { duration } | SystemStopFailed { duration, .. } => system.stop = Some(duration),
+            ComponentStartSucceeded { duration } => component().start = Some(duration),
+            ComponentStopSucceeded { duration } | ComponentStopFailed { duration, .. } => {
+                component().stop = Some(duration)
+            }
+            ComponentStartFailed { .. } | ComponentFailed { .. } => component().failures += 1,
+            ComponentReloaded { .. } => component().reloads += 1,
+            ComponentReloadFailed { .. } => {
+                system.failed_reloads += 1;
+                component().failed_reloads += 1;
+            }
+            _ => {}
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.0.lock().clone()
+    }
+}
