@@ -6,10 +6,8 @@ use cotillion_runtime::Stats;
 use super::prometheus::Sample::{self, Counter, Gauge, Histogram, Seconds};
 use super::prometheus::Scrape;
 use crate::daemon::process::Process;
-use crate::telemetry::{
-    event_file::EventFile,
-    event_metrics::{Record, Snapshot},
-};
+use crate::telemetry::event_file::EventFile;
+use crate::telemetry::event_metrics::{Record, Snapshot};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
