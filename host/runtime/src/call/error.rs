@@ -6,6 +6,7 @@ use wasmtime::component::{ComponentType, Lower};
 
 use crate::instance::{Death, Fate};
 use crate::pool::Refusal;
+use crate::value::Failure;
 use crate::version::Version;
 
 /// Why [`Handle::call`](crate::Handle::call) gave no value: WIT's `call-error`.
@@ -43,21 +44,13 @@ pub enum CallError {
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
 pub(crate) struct Unanswered {
-    pub why: Why,
+    pub why: Failure,
     pub text: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Why {
-    Unavailable,
-    Crashed,
-    TimedOut,
-    TooLarge,
 }
 
 impl Unanswered {
     pub(super) fn unavailable(text: String) -> Self {
-        Self { why: Why::Unavailable, text }
+        Self { why: Failure::Unavailable, text }
     }
 
     pub fn refused(callee: &Version, refusal: Refusal) -> Self {
@@ -79,25 +72,25 @@ impl Unanswered {
         let (name, limit) = (callee.name(), format_duration(callee.settings.limits.call));
         match death.fate {
             Fate::Late => {
-                Self { why: Why::TimedOut, text: format!("{name} did not answer within `limits.call`, {limit}") }
+                Self { why: Failure::TimedOut, text: format!("{name} did not answer within `limits.call`, {limit}") }
             }
-            _ => Self { why: Why::Crashed, text: format!("{name} died during the call") },
+            _ => Self { why: Failure::Crashed, text: format!("{name} died during the call") },
         }
     }
 
     pub(super) fn too_large(callee: &Version, limit: u64) -> Self {
         let text = format!("a message to or from {} is over `limits.message`, {}", callee.name(), ByteSize(limit));
-        Self { why: Why::TooLarge, text }
+        Self { why: Failure::TooLarge, text }
     }
 }
 
 impl From<Unanswered> for CallError {
     fn from(Unanswered { why, text }: Unanswered) -> Self {
         match why {
-            Why::Unavailable => Self::Unavailable(text),
-            Why::Crashed => Self::Crashed(text),
-            Why::TimedOut => Self::TimedOut,
-            Why::TooLarge => Self::TooLarge,
+            Failure::Unavailable => Self::Unavailable(text),
+            Failure::Crashed => Self::Crashed(text),
+            Failure::TimedOut => Self::TimedOut,
+            Failure::TooLarge => Self::TooLarge,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::instance::{Errand, State};
 
 /// Stands for an object in a holder's table, so it counts against `limits.handles` and ends with the holder.
 /// One host type serves every linked resource, as the guest's own table keeps their types apart.
-pub(crate) struct Proxy(Arc<Object>);
+struct Held(Arc<Object>);
 
 impl State {
     /// What a call that this instance makes now brings with it.
@@ -33,7 +33,7 @@ impl State {
         if let Some(claim) = &object.claim {
             *self.claims.entry(claim.id).or_default() += 1;
         }
-        Ok(self.sandbox.table.push(Proxy(object))?.rep())
+        Ok(self.sandbox.table.push(Held(object))?.rep())
     }
 
     /// [`hold`](Self::hold), for an object that the instance owns and may keep.
@@ -45,11 +45,11 @@ impl State {
     }
 
     pub(super) fn held(&self, rep: u32) -> Result<Arc<Object>> {
-        Ok(self.sandbox.table.get(&Resource::<Proxy>::new_borrow(rep))?.0.clone())
+        Ok(self.sandbox.table.get(&Resource::<Held>::new_borrow(rep))?.0.clone())
     }
 
     pub(super) fn release(&mut self, rep: u32) -> Result<Arc<Object>> {
-        let Proxy(object) = self.sandbox.table.delete(Resource::<Proxy>::new_own(rep))?;
+        let Held(object) = self.sandbox.table.delete(Resource::<Held>::new_own(rep))?;
         if let Some(Entry::Occupied(mut count)) = object.claim.as_ref().map(|claim| self.claims.entry(claim.id)) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {

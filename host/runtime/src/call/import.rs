@@ -9,9 +9,9 @@ use wasmtime::component::{Accessor, LinkerInstance, ResourceType};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::link::{Call, Passed};
-use super::{Object, Proxy, Unanswered};
+use super::{Object, Unanswered};
 use crate::instance::State;
-use crate::value::{Fallback, Local, Message, Values, flat_count, with_flat_count};
+use crate::value::{Fallback, Local, Message, Proxy, Values, flat_count, with_flat_count};
 
 pub(crate) fn define_resource(linker: &mut LinkerInstance<'_, State>, name: &str) -> Result<()> {
     linker.resource(name, ResourceType::host::<Proxy>(), |mut store, rep| store.data_mut().release(rep).map(drop))
@@ -123,7 +123,7 @@ impl Import {
                         lent.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
                     dead.for_each(|proxy| state.note(&mut errand.proxies().found_dead, proxy));
                 });
-                Ok(self.fallback.map(|fallback| fallback.answer(&unanswered)).ok_or(unanswered)?)
+                Ok(self.fallback.map(|fallback| fallback.answer(unanswered.why, &unanswered.text)).ok_or(unanswered)?)
             }
         }
     }

@@ -16,9 +16,8 @@ use std::time::Instant;
 use futures::future::Either;
 
 pub use error::CallError;
-pub(crate) use error::{Unanswered, Why};
+pub(crate) use error::Unanswered;
 pub use handle::Handle;
-pub(crate) use holdings::Proxy;
 pub(crate) use import::{define_function, define_resource, in_own_task};
 pub(crate) use inline::Inline;
 pub(crate) use object::{ClaimId, Object, Objects};

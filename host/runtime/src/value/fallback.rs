@@ -1,24 +1,30 @@
-//! Turning a call that got no answer into the function's own error (rule 28).
+//! Turning a call that got no answer into the function's own error.
 
 use wasmtime::component::Type;
 use wasmtime::component::types::ComponentFunc;
 
 use super::Message;
-use crate::call::{Unanswered, Why};
 
 const ERR: u64 = 1;
 const CALL_ERROR: [&str; 6] = ["failed", "unavailable", "crashed", "timed-out", "too-large", "not-callable"];
 
-/// The room that a function's error type has for the host's errors.
+/// Why a call got no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// The call was never delivered, so it is safe to repeat.
+    Unavailable,
+    Crashed,
+    TimedOut,
+    TooLarge,
+}
+
+/// How a function's error type can express a [`Failure`]: as a `string`, as `call-error`, or as a variant with
+/// one case for a call that was never delivered and one for the rest.
 #[derive(Clone, Copy)]
 pub(crate) enum Fallback {
     Text,
     CallError,
-    /// The cases of a variant: one for a call that was never delivered, and one for the rest.
-    Cases {
-        unavailable: u64,
-        other: u64,
-    },
+    Cases { unavailable: u64, other: u64 },
 }
 
 impl Fallback {
@@ -38,20 +44,20 @@ impl Fallback {
         Some(Self::Cases { unavailable: unavailable.or(other)?, other: other.or(unavailable)? })
     }
 
-    pub fn answer<H>(self, unanswered: &Unanswered) -> Message<H> {
-        let (case, has_text) = match (self, unanswered.why) {
+    pub fn answer<H>(self, failure: Failure, text: &str) -> Message<H> {
+        let (case, has_text) = match (self, failure) {
             (Self::Text, _) => (None, true),
-            (Self::CallError, Why::Unavailable) => (Some(1), true),
-            (Self::CallError, Why::Crashed) => (Some(2), true),
-            (Self::CallError, Why::TimedOut) => (Some(3), false),
-            (Self::CallError, Why::TooLarge) => (Some(4), false),
-            (Self::Cases { unavailable, .. }, Why::Unavailable) => (Some(unavailable), true),
+            (Self::CallError, Failure::Unavailable) => (Some(1), true),
+            (Self::CallError, Failure::Crashed) => (Some(2), true),
+            (Self::CallError, Failure::TimedOut) => (Some(3), false),
+            (Self::CallError, Failure::TooLarge) => (Some(4), false),
+            (Self::Cases { unavailable, .. }, Failure::Unavailable) => (Some(unavailable), true),
             (Self::Cases { other, .. }, _) => (Some(other), true),
         };
         let mut message = Message::default();
         [ERR].into_iter().chain(case).for_each(|word| message.push_word(word));
         if has_text {
-            message.push_text(&unanswered.text);
+            message.push_text(text);
         }
         message
     }

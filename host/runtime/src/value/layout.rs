@@ -100,20 +100,14 @@ pub(super) fn is_packed(types: &ComponentTypes, ty: InterfaceType) -> bool {
 /// How many core values these types take, or 17 for any number above the 16 that may be flat.
 pub(crate) fn flat_count(types: impl IntoIterator<Item = Type>) -> usize {
     let widest = |payloads: &mut dyn Iterator<Item = Option<Type>>| 1 + payloads.map(flat_count).max().unwrap_or(0);
-    let mut count = 0;
-    for ty in types {
-        count += match ty {
-            Type::String | Type::List(_) => 2,
-            Type::Record(record) => flat_count(record.fields().map(|field| field.ty).collect::<Vec<_>>()),
-            Type::Tuple(tuple) => flat_count(tuple.types().collect::<Vec<_>>()),
-            Type::Variant(variant) => widest(&mut variant.cases().map(|case| case.ty)),
-            Type::Option(option) => widest(&mut [Some(option.ty())].into_iter()),
-            Type::Result(result) => widest(&mut [result.ok(), result.err()].into_iter()),
-            _ => 1,
-        };
-        if count > MOST_FLAT {
-            return MOST_FLAT + 1;
-        }
-    }
-    count
+    let counts = types.into_iter().map(|ty| match ty {
+        Type::String | Type::List(_) => 2,
+        Type::Record(record) => flat_count(record.fields().map(|field| field.ty).collect::<Vec<_>>()),
+        Type::Tuple(tuple) => flat_count(tuple.types().collect::<Vec<_>>()),
+        Type::Variant(variant) => widest(&mut variant.cases().map(|case| case.ty)),
+        Type::Option(option) => widest(&mut [Some(option.ty())].into_iter()),
+        Type::Result(result) => widest(&mut [result.ok(), result.err()].into_iter()),
+        _ => 1,
+    });
+    counts.sum::<usize>().min(MOST_FLAT + 1)
 }

@@ -1,13 +1,14 @@
 //! Reading a message out of a guest.
 
-use wasmtime::component::__internal::wasmtime_environ::component::StringEncoding;
+use std::borrow::Cow;
+
+use wasmtime::component::__internal::wasmtime_environ::component::StringEncoding::{CompactUtf16, Utf8, Utf16};
 use wasmtime::component::__internal::{ComponentTypes, InterfaceType, LiftContext};
 use wasmtime::component::{Lift, Resource, ResourceAny, ResourceType};
 use wasmtime::{Result, ValRaw, ensure, format_err};
 
 use super::layout::{self, At};
-use super::{Local, Message};
-use crate::call::Proxy;
+use super::{Local, Message, Proxy};
 
 /// What each value that is visited costs, beside its bytes. It bounds the time and the tape.
 const FUEL_PER_VALUE: usize = 8;
@@ -18,12 +19,15 @@ const MOST_SEARCHED: u32 = 1 << 20;
 /// Most messages fit in this many bytes, and so never have to be moved as they grow.
 const FIRST_TAPE: usize = 256;
 
+/// In the `latin1+utf16` encoding, this bit of a string's length says that it is UTF-16.
+const UTF16_TAG: usize = 1 << 31;
+
 /// Reads a tuple. A message that is too large is not an error, as that would kill its sender.
 pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw], at: At) -> Result<Message<Local>> {
-    let message = Message { tape: Vec::with_capacity(FIRST_TAPE), ..Message::default() };
-    let mut reader = Reader { types: cx.types, memory: cx.memory(), cx, flat, message, searches: None };
+    let mut reader = Reader::new(cx, flat);
+    reader.message.tape.reserve(FIRST_TAPE);
     if let At::Memory(address) = at {
-        reader.elements(ty, address, 1)?;
+        reader.range(ty, address, 1)?;
     }
     reader.value(ty, at)?;
     Ok(match reader.searches {
@@ -32,27 +36,27 @@ pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw],
     })
 }
 
-/// Wasmtime does not export the error's type.
-pub(super) fn is_out_of_fuel(error: &wasmtime::Error) -> bool {
-    error.to_string().contains("fuel allocated for hostcalls")
-}
-
-struct Reader<'a, 'cx> {
+pub(super) struct Reader<'a, 'cx> {
     cx: &'a mut LiftContext<'cx>,
     types: &'cx ComponentTypes,
     memory: &'cx [u8],
     flat: &'a [ValRaw],
     message: Message<Local>,
-    /// `Some` once the message is too large. Its sender has let go of its resources, so the rest are still
-    /// looked for, to be dropped. This is how many more values may be visited for that.
+    /// This is `Some` once the message is too large, and counts how many more values may be visited. The sender
+    /// has given up its resources, so the rest of them must still be found and dropped.
     searches: Option<u32>,
 }
 
-impl<'cx> Reader<'_, 'cx> {
+impl<'a, 'cx> Reader<'a, 'cx> {
+    pub fn new(cx: &'a mut LiftContext<'cx>, flat: &'a [ValRaw]) -> Self {
+        Self { types: cx.types, memory: cx.memory(), cx, flat, message: Message::default(), searches: None }
+    }
+
     fn value(&mut self, ty: InterfaceType, at: At) -> Result<()> {
         use InterfaceType::*;
-        if !self.charge(FUEL_PER_VALUE) && !self.search() {
-            return Ok(());
+        if !self.charge(FUEL_PER_VALUE) {
+            let Some(left @ 1..) = &mut self.searches else { return Ok(()) };
+            *left -= 1;
         }
         let types = self.types;
         // Narrow values are widened as they would be in a core `i32`.
@@ -66,7 +70,11 @@ impl<'cx> Reader<'_, 'cx> {
             U64 | S64 | Float64 => self.word(at, 8),
             Char => char::try_from(self.word(at, 4) as u32)?.into(),
             Flags(flags) => self.word(at, layout::size(types, ty)) & ((1 << types[flags].names.len()) - 1),
-            String => return self.string(at),
+            String => {
+                let bytes = self.bytes(ty, at)?.unwrap_or_default();
+                self.message.push_text(str::from_utf8(&bytes)?);
+                return Ok(());
+            }
             List(list) => return self.list(types[list].element, at),
             Record(_) | Tuple(_) => return layout::fields(types, ty, at).try_for_each(|(ty, at)| self.value(ty, at)),
             Own(resource) | Borrow(resource) => {
@@ -91,7 +99,7 @@ impl<'cx> Reader<'_, 'cx> {
         Ok(())
     }
 
-    /// `width` bytes of memory, or a whole core value.
+    /// Reads `width` bytes of memory, or a whole core value.
     fn word(&self, at: At, width: usize) -> u64 {
         match at {
             At::Flat(index) if width == 8 => self.flat[index].get_u64(),
@@ -102,39 +110,37 @@ impl<'cx> Reader<'_, 'cx> {
         }
     }
 
-    fn pointer_and_length(&self, at: At) -> [u32; 2] {
-        [at, at.second_half()].map(|at| self.word(at, 4) as u32)
+    fn pointer_and_length(&self, at: At) -> [usize; 2] {
+        [at, at.second_half()].map(|at| self.word(at, 4) as usize)
     }
 
-    fn string(&mut self, at: At) -> Result<()> {
-        let [pointer, length] = self.pointer_and_length(at);
-        if self.cx.options().string_encoding == StringEncoding::Utf8 {
-            let bytes = self.elements(InterfaceType::U8, pointer as usize, length as usize)?;
-            self.message.size += bytes.len() as u64;
-            if self.charge(bytes.len()) {
-                self.message.push_text(str::from_utf8(bytes)?);
-            }
-        } else if self.searches.is_none() {
-            match String::linear_lift_from_flat(self.cx, InterfaceType::String, &[pointer, length].map(ValRaw::u32)) {
-                Err(error) if is_out_of_fuel(&error) => self.searches = Some(MOST_SEARCHED),
-                text => {
-                    let text = text?;
-                    self.message.size += text.len() as u64;
-                    self.message.push_text(&text);
-                }
-            }
-        }
-        Ok(())
+    /// Reads a `list<u8>`, or a string as UTF-8 that the caller must validate. Returns `None` if it is too large.
+    /// Wasmtime could decode it, but its error for too large a value has no public type to tell it from the others.
+    pub fn bytes(&mut self, ty: InterfaceType, at: At) -> Result<Option<Cow<'cx, [u8]>>> {
+        let [address, length] = self.pointer_and_length(at);
+        let encoding = if ty == InterfaceType::String { self.cx.options().string_encoding } else { Utf8 };
+        ensure!(encoding == Utf8 || address.is_multiple_of(2), "a pointer is not aligned");
+        let (is_utf16, length) = match encoding {
+            Utf16 => (true, length),
+            CompactUtf16 if length & UTF16_TAG != 0 => (true, length ^ UTF16_TAG),
+            Utf8 | CompactUtf16 => (false, length),
+        };
+        let unit = if is_utf16 { InterfaceType::U16 } else { InterfaceType::U8 };
+        let Some(bytes) = self.elements(unit, address, length)? else { return Ok(None) };
+        let units = bytes.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit));
+        Ok(Some(match encoding {
+            Utf8 => bytes.into(),
+            _ if is_utf16 => char::decode_utf16(units).collect::<Result<String, _>>()?.into_bytes().into(),
+            _ => bytes.iter().copied().map(char::from).collect::<String>().into_bytes().into(),
+        }))
     }
 
     fn list(&mut self, element: InterfaceType, at: At) -> Result<()> {
-        let [address, length] = self.pointer_and_length(at).map(|half| half as usize);
+        let [address, length] = self.pointer_and_length(at);
         let bytes = self.elements(element, address, length)?;
-        self.message.size += bytes.len() as u64;
-        let fits = self.charge(bytes.len());
         self.message.push_word(length as u64);
         if length == 0 || layout::is_packed(self.types, element) {
-            self.message.tape.extend_from_slice(if fits { bytes } else { &[] });
+            self.message.tape.extend_from_slice(bytes.unwrap_or_default());
             return Ok(());
         }
         for element_address in (address..).step_by(layout::size(self.types, element)).take(length) {
@@ -146,24 +152,26 @@ impl<'cx> Reader<'_, 'cx> {
         Ok(())
     }
 
-    /// The memory of `count` values. Every `At::Memory` is within a range that has been checked here.
-    fn elements(&self, ty: InterfaceType, address: usize, count: usize) -> Result<&'cx [u8]> {
+    /// Adds the contents of a string or list to the message's size, and returns them if the message still fits.
+    fn elements(&mut self, ty: InterfaceType, address: usize, count: usize) -> Result<Option<&'cx [u8]>> {
+        let bytes = self.range(ty, address, count)?;
+        self.message.size += bytes.len() as u64;
+        Ok(self.charge(bytes.len()).then_some(bytes))
+    }
+
+    /// Returns the memory of `count` values, if it is aligned and in bounds.
+    fn range(&self, ty: InterfaceType, address: usize, count: usize) -> Result<&'cx [u8]> {
         let abi = self.types.canonical_abi(&ty);
         ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");
         let bytes = self.memory.get(address..).and_then(|rest| rest.get(..count.checked_mul(abi.size32 as usize)?));
         bytes.ok_or_else(|| format_err!("a pointer is out of bounds"))
     }
 
-    /// Whether the message still fits.
+    /// Consumes hostcall fuel, and returns whether the message still fits.
     fn charge(&mut self, fuel: usize) -> bool {
         if self.searches.is_none() && self.cx.consume_fuel(fuel).is_err() {
             self.searches = Some(MOST_SEARCHED);
         }
         self.searches.is_none()
-    }
-
-    /// Whether one more value may be searched.
-    fn search(&mut self) -> bool {
-        self.searches.as_mut().is_some_and(|left| left.checked_sub(1).map(|fewer| *left = fewer).is_some())
     }
 }

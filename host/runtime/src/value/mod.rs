@@ -2,18 +2,20 @@
 //!
 //! Wasmtime's dynamic API spends a 32-byte `Val` on every byte of a list. So a [`Message`] is read
 //! straight from one guest's memory by the canonical ABI, and written straight into the other's.
-//! The plan has checked that both sides have the same types.
+//! A message does not carry its type, so the caller must check that both sides have the same one.
 
 mod fallback;
 mod layout;
 mod lift;
 mod lower;
+#[cfg(test)]
+mod tests;
 mod typed;
 
+use wasmtime::Result;
 use wasmtime::component::ResourceAny;
-use wasmtime::{Result, format_err};
 
-pub(crate) use fallback::Fallback;
+pub(crate) use fallback::{Failure, Fallback};
 pub(crate) use layout::flat_count;
 pub(crate) use typed::{Arguments, Bounded, Values, with_flat_count};
 
@@ -29,11 +31,14 @@ pub(crate) struct Message<H> {
 
 /// A resource as one store knows it.
 pub(crate) enum Local {
-    /// This instance made it.
+    /// This instance made the resource.
     Native(ResourceAny),
-    /// Another did, and this is the proxy's place in the instance's table.
+    /// Another instance made it, and `rep` is its proxy's index in this instance's table.
     Proxy { rep: u32, owned: bool },
 }
+
+/// Marks the host resource type, `ResourceType::host::<Proxy>()`, that stands for another instance's resources.
+pub(crate) struct Proxy;
 
 impl<H> Default for Message<H> {
     fn default() -> Self {
@@ -58,23 +63,5 @@ impl<H> Message<H> {
     fn push_text(&mut self, text: &str) {
         self.push_word(text.len() as u64);
         self.tape.extend_from_slice(text.as_bytes());
-    }
-}
-
-/// What is left to read of a message's tape.
-struct Tape<'a>(&'a [u8]);
-
-impl<'a> Tape<'a> {
-    fn bytes(&mut self, count: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..count).ok_or_else(|| format_err!("a message is shorter than its type"))
-    }
-
-    fn word(&mut self) -> Result<u64> {
-        Ok(u64::from_le_bytes(self.bytes(8)?.try_into()?))
-    }
-
-    fn text(&mut self) -> Result<&'a str> {
-        let length = self.word()?.try_into()?;
-        Ok(str::from_utf8(self.bytes(length)?)?)
     }
 }

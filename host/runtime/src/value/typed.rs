@@ -1,84 +1,86 @@
 //! Messages as parameters and results in wasmtime's typed API.
 //!
-//! These are the traits that wasmtime's derive macros implement. They are hidden from its docs,
-//! so check this file against `component/func/{typed,host}.rs` with each new major version.
+//! These are the traits that wasmtime's derive macros implement. They are hidden from its docs, so before changing
+//! its version, check this file against its `component/func/{typed,host}.rs` and `component/concurrent/func.rs`.
+//!
+//! Wasmtime trusts `Lower`, the array of core values, to be as long as a call needs. It does not rely on `ABI` for
+//! safety, since every access to guest memory, there and here, is bounds-checked.
 #![expect(unsafe_code, reason = "wasmtime's ABI traits are unsafe to implement")]
 
 use std::mem::MaybeUninit;
 
 use wasmtime::component::__internal::{CanonicalAbiInfo, InstanceType, InterfaceType, LiftContext, LowerContext};
 use wasmtime::component::{ComponentNamedList, ComponentType, Lift, Lower};
-use wasmtime::{Result, ValRaw};
+use wasmtime::{Error, Result, ValRaw, bail, ensure};
 
 use super::layout::{At, MOST_FLAT};
 use super::{Local, Message, lift, lower};
 
-/// The parameters of an import, or any function's results, of whatever type takes `FLAT` core values.
+/// All the parameters of an import, or all the results of any function. It must not be nested in another type.
 ///
-/// Wasmtime copies `FLAT` values to or from the guest's call, so it must come from
-/// [`flat_count`](super::flat_count). What is in memory is checked against the real type as it is read.
+/// `FLAT` is their [`flat_count`](super::flat_count). Results that take several core values are returned in memory,
+/// so for those it is 0 for an import, and may be 17 for an export that is not async.
 pub(crate) struct Values<const FLAT: usize>(pub Message<Local>);
 
-/// The parameters of an export, of any type. They fill the largest array, and the guest reads those that it takes.
+/// All the parameters of an export, of any types. It must not be nested in another type.
 pub(crate) struct Arguments(pub Message<Local>);
 
-/// A `T`, or `None` if it is over the limit on one call's data, where a plain `T` would trap.
+/// A `String` or `Vec<u8>`, or `None` if it is over the store's hostcall fuel, where a plain `T` would trap.
 pub(crate) struct Bounded<T>(pub Option<T>);
 
 /// Evaluates `$body` with a flat count as the constant `$name`.
 macro_rules! with_flat_count {
     ($count:expr, $name:ident => $body:expr) => {
-        $crate::value::with_flat_count!($count, $name => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
+        $crate::value::with_flat_count!($count, $name => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17)
     };
     ($count:expr, $name:ident => $body:expr, $($flat:literal)*) => {
         match $count {
-            $($flat => {
-                const $name: usize = $flat;
-                $body
-            })*
-            _ => {
-                const $name: usize = 17;
-                $body
-            }
+            $($flat => { const $name: usize = $flat; $body })*
+            _ => unreachable!("a flat count is at most 17"),
         }
     };
 }
 pub(crate) use with_flat_count;
 
-/// Lets wasmtime lower one of its own types over `initial`.
-pub(super) fn to_flat<L: Copy>(initial: L, lower: impl FnOnce(&mut MaybeUninit<L>) -> Result<()>) -> Result<L> {
-    let mut place = MaybeUninit::new(initial);
-    lower(&mut place)?;
-    // SAFETY: it began initialised, and lowering writes only whole values.
-    Ok(unsafe { place.assume_init() })
+/// Lowers one of wasmtime's own types to core values.
+pub(super) fn to_flat<V: Lower, T>(value: V, cx: &mut LowerContext<'_, T>, ty: InterfaceType) -> Result<V::Lower> {
+    let mut flat = MaybeUninit::uninit();
+    value.linear_lower_to_flat(cx, ty, &mut flat)?;
+    // SAFETY: `Lower` is an unsafe trait, whose implementations must initialise the destination when they succeed.
+    Ok(unsafe { flat.assume_init() })
 }
 
-// SAFETY: `Lower` is made only of `ValRaw`s, and a size of zero promises no memory.
+// SAFETY: `Lower` is made only of `ValRaw`s. If `FLAT` is not the real count, `typecheck` ensures that the call has
+// at least the one initialised core value that wasmtime may then read as a pointer. Any flat access to it panics.
 unsafe impl<const FLAT: usize> ComponentType for Values<FLAT> {
     type Lower = [ValRaw; FLAT];
     const ABI: CanonicalAbiInfo = CanonicalAbiInfo::ZERO;
 
-    fn typecheck(_: &InterfaceType, _: &InstanceType<'_>) -> Result<()> {
+    fn typecheck(ty: &InterfaceType, types: &InstanceType<'_>) -> Result<()> {
+        let count = types.types.canonical_abi(ty).flat_count(MOST_FLAT).unwrap_or(MOST_FLAT + 1);
+        ensure!(FLAT == count || count > 1 && matches!(FLAT, 0 | 17), "expected {FLAT} core values, found {count}");
         Ok(())
     }
 }
 
-// SAFETY: it is always read and written as a tuple.
+// SAFETY: It is read and written by the function's own tuple type.
 unsafe impl<const FLAT: usize> ComponentNamedList for Values<FLAT> {}
 
-// SAFETY: reading is all safe code.
+// SAFETY: Reading is safe code, and checks the address against the real type, as wasmtime cannot with `ABI` zero.
 unsafe impl<const FLAT: usize> Lift for Values<FLAT> {
     fn linear_lift_from_flat(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &Self::Lower) -> Result<Self> {
         lift::read(cx, ty, flat, At::Flat(0)).map(Self)
     }
 
     fn linear_lift_from_memory(cx: &mut LiftContext<'_>, ty: InterfaceType, empty: &[u8]) -> Result<Self> {
-        let address = empty.as_ptr().addr() - cx.memory().as_ptr().addr();
+        // Wasmtime passes the empty slice of guest memory that begins at the guest's pointer.
+        let address = empty.as_ptr().addr().wrapping_sub(cx.memory().as_ptr().addr());
         lift::read(cx, ty, &[], At::Memory(address)).map(Self)
     }
 }
 
-// SAFETY: success initialises all of `to`. Wasmtime has checked `address` against the real type.
+// SAFETY: All of `to` is initialised first. `FLAT` is too small for wasmtime to spill these as an export's
+// parameters, where it would allocate by `ABI` and leave core values uninitialised.
 unsafe impl<const FLAT: usize> Lower for Values<FLAT> {
     fn linear_lower_to_flat<T>(
         &self,
@@ -90,11 +92,12 @@ unsafe impl<const FLAT: usize> Lower for Values<FLAT> {
     }
 
     fn linear_lower_to_memory<T>(&self, cx: &mut LowerContext<'_, T>, ty: InterfaceType, address: usize) -> Result<()> {
+        const { assert!(FLAT <= 1, "an import returns at most one core value") };
         lower::write(cx, ty, &self.0, &mut [], At::Memory(address))
     }
 }
 
-// SAFETY: as for `Values`.
+// SAFETY: `Lower` is as many `ValRaw`s as any export takes, and it ignores those it does not take. So any type fits.
 unsafe impl ComponentType for Arguments {
     type Lower = [ValRaw; MOST_FLAT];
     const ABI: CanonicalAbiInfo = CanonicalAbiInfo::ZERO;
@@ -104,10 +107,10 @@ unsafe impl ComponentType for Arguments {
     }
 }
 
-// SAFETY: it is always written as a tuple.
+// SAFETY: It is written by the function's own tuple type.
 unsafe impl ComponentNamedList for Arguments {}
 
-// SAFETY: success initialises all of `to`, and no function takes more core parameters than that.
+// SAFETY: All of `to` is initialised first. Wasmtime never spills 16 core values, so this does it by the real type.
 unsafe impl Lower for Arguments {
     fn linear_lower_to_flat<T>(
         &self,
@@ -121,15 +124,15 @@ unsafe impl Lower for Arguments {
         }
         let address = cx.realloc(0, 0, abi.align32, abi.size32 as usize)?;
         flat[0] = ValRaw::u64(address as u64);
-        self.linear_lower_to_memory(cx, ty, address)
+        lower::write(cx, ty, &self.0, &mut [], At::Memory(address))
     }
 
-    fn linear_lower_to_memory<T>(&self, cx: &mut LowerContext<'_, T>, ty: InterfaceType, address: usize) -> Result<()> {
-        lower::write(cx, ty, &self.0, &mut [], At::Memory(address))
+    fn linear_lower_to_memory<T>(&self, _: &mut LowerContext<'_, T>, _: InterfaceType, _: usize) -> Result<()> {
+        bail!("`Arguments` must be all the parameters of an export")
     }
 }
 
-// SAFETY: it has exactly the layout of `T`.
+// SAFETY: It has exactly the layout and the type check of `T`.
 unsafe impl<T: ComponentType> ComponentType for Bounded<T> {
     type Lower = T::Lower;
     const ABI: CanonicalAbiInfo = T::ABI;
@@ -139,20 +142,15 @@ unsafe impl<T: ComponentType> ComponentType for Bounded<T> {
     }
 }
 
-// SAFETY: `T` does the reading.
-unsafe impl<T: Lift> Lift for Bounded<T> {
+// SAFETY: Reading is safe code.
+unsafe impl<T: ComponentType<Lower = [ValRaw; 2]> + TryFrom<Vec<u8>, Error: Into<Error>>> Lift for Bounded<T> {
     fn linear_lift_from_flat(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &Self::Lower) -> Result<Self> {
-        bounded(T::linear_lift_from_flat(cx, ty, flat))
+        let bytes = lift::Reader::new(cx, flat).bytes(ty, At::Flat(0))?;
+        bytes.map(|bytes| bytes.into_owned().try_into()).transpose().map(Self).map_err(Into::into)
     }
 
-    fn linear_lift_from_memory(cx: &mut LiftContext<'_>, ty: InterfaceType, bytes: &[u8]) -> Result<Self> {
-        bounded(T::linear_lift_from_memory(cx, ty, bytes))
-    }
-}
-
-fn bounded<T>(lifted: Result<T>) -> Result<Bounded<T>> {
-    match lifted {
-        Err(error) if lift::is_out_of_fuel(&error) => Ok(Bounded(None)),
-        other => other.map(|value| Bounded(Some(value))),
+    fn linear_lift_from_memory(cx: &mut LiftContext<'_>, ty: InterfaceType, pair: &[u8]) -> Result<Self> {
+        let half = |index: usize| ValRaw::u32(u32::from_le_bytes(pair.as_chunks().0[index]));
+        Self::linear_lift_from_flat(cx, ty, &[half(0), half(1)])
     }
 }
