@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use cotillion_sdk::bindings::types;
-use cotillion_sdk::raw;
+use cotillion_sdk::millis;
 
 use crate::bindings::callable::exports::cotillion::lifecycle_async::callable;
 use crate::bindings::lifecycle::exports::cotillion::lifecycle_async::lifecycle;
@@ -67,8 +67,6 @@ pub trait Worker: Component {
 
 thread_local! {
     static STATE: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
-    /// The instance's link to the host, kept whether or not the component keeps it.
-    static CONTEXT: RefCell<Option<Context>> = const { RefCell::new(None) };
 }
 
 /// Implements the generated export traits on behalf of `C`.
@@ -76,9 +74,8 @@ pub struct Exported<C>(PhantomData<C>);
 
 impl<C: Component> lifecycle::Guest for Exported<C> {
     async fn start(components: types::Components, context: types::Context) -> Result<Option<String>, String> {
-        let context = Context(raw::new_context(context));
-        CONTEXT.set(Some(context.clone()));
-        let component = C::start(Components(raw::new_components(components)), context).await.map_err(describe)?;
+        let context = Context(cotillion_sdk::Context::new(context));
+        let component = C::start(Components::new(components), context).await.map_err(describe)?;
         let value = component.value();
         STATE.set(Some(Rc::new(component)));
         Ok(value)
@@ -105,7 +102,7 @@ impl<C: Worker> worker::Guest for Exported<C> {
     async fn work() -> Result<worker::Next, String> {
         Ok(match C::current().work().await.map_err(describe)? {
             Next::Now => worker::Next::Now,
-            Next::After(pause) => worker::Next::AfterMs(raw::millis(pause)),
+            Next::After(pause) => worker::Next::AfterMs(millis(pause)),
             Next::Done => worker::Next::Done,
         })
     }

@@ -4,7 +4,7 @@ use crate::Signal;
 
 /// One instance's link to the host. Clones are cheap.
 ///
-/// Its signals and hooks are async. For the rest, such as `config`, `fail` and `begin_request`,
+/// Its signals and hooks are async. For the rest, such as `config`, `fail` and `unregister`,
 /// it dereferences to the plain [`cotillion_sdk::Context`].
 #[derive(Clone, Debug)]
 pub struct Context(pub(crate) cotillion_sdk::Context);

@@ -47,13 +47,13 @@ pub use cotillion_sdk::{
 };
 pub use {futures, wasip3, wit_bindgen};
 
-#[doc(hidden)]
-pub use component::Exported;
 pub use component::{Callable, Component, Worker};
 pub use context::Context;
 pub use handle::{Components, Handle};
 pub use signal::Signal;
 pub use task::{Task, sleep, spawn, timeout};
+#[doc(hidden)]
+pub use {component::Exported, cotillion_sdk::__component};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/async.md")]

@@ -8,37 +8,7 @@
 /// | `Handler` | `wasi:http/handler@0.3` | [`http::Handler`](crate::http::Handler) |
 #[macro_export]
 macro_rules! component {
-    ($component:ty $(: $($export:ident),+ $(,)?)?) => {
-        const _: () = {
-            type CotillionExports = $crate::Exported<$component>;
-            $crate::bindings::lifecycle::export_lifecycle!(
-                CotillionExports with_types_in $crate::bindings::lifecycle
-            );
-            $($($crate::__export!($export CotillionExports);)+)?
-        };
-    };
-}
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __export {
-    (Callable $exports:ident) => {
-        $crate::bindings::callable::export_callable!($exports with_types_in $crate::bindings::callable);
-    };
-    (Worker $exports:ident) => {
-        $crate::bindings::worker::export_worker!($exports with_types_in $crate::bindings::worker);
-    };
-    (Hooks $exports:ident) => {
-        $crate::bindings::hooks::export_hooks!($exports with_types_in $crate::bindings::hooks);
-    };
-    (Handler $exports:ident) => {
-        $crate::wasip3::http::service::export!($exports with_types_in $crate::wasip3);
-    };
-    ($other:ident $exports:ident) => {
-        compile_error!(concat!(
-            "`", stringify!($other), "` is not an export: choose from Callable, Worker, Hooks and Handler"
-        ));
-    };
+    ($($input:tt)*) => { $crate::__component!($crate; $($input)*); };
 }
 
 /// Generates bindings for a world of your own, which lists only your interfaces.

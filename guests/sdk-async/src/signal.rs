@@ -1,5 +1,3 @@
-use cotillion_sdk::raw;
-
 use crate::bindings::waits;
 use crate::task::unless;
 use crate::{Error, Result};
@@ -16,7 +14,7 @@ impl Signal {
 
     /// Waits until it fires, and gives the reason.
     pub async fn fired(&self) -> String {
-        waits::fired(raw::signal(&self.0)).await
+        waits::fired(&self.0.0).await
     }
 
     /// Runs `work` until the signal fires. Then `work` is dropped, and the error is the reason.

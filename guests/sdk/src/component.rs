@@ -9,8 +9,7 @@ use crate::bindings::callable::exports::cotillion::lifecycle::callable;
 use crate::bindings::lifecycle::exports::cotillion::lifecycle::lifecycle;
 use crate::bindings::types;
 use crate::bindings::worker::exports::cotillion::lifecycle::worker;
-use crate::signal::millis;
-use crate::{Components, Context, Result, describe};
+use crate::{Components, Context, Result, describe, millis};
 
 /// The state of one instance, from its start to its stop.
 pub trait Component: Sized + 'static {
@@ -78,8 +77,6 @@ pub enum Next {
 
 thread_local! {
     static STATE: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
-    /// The instance's link to the host, kept whether or not the component keeps it.
-    static CONTEXT: RefCell<Option<Context>> = const { RefCell::new(None) };
 }
 
 /// Implements the generated export traits on behalf of `C`.
@@ -87,9 +84,7 @@ pub struct Exported<C>(PhantomData<C>);
 
 impl<C: Component> lifecycle::Guest for Exported<C> {
     fn start(components: types::Components, context: types::Context) -> Result<Option<String>, String> {
-        let context = Context::new(context);
-        CONTEXT.set(Some(context.clone()));
-        let component = C::start(Components(components), context).map_err(describe)?;
+        let component = C::start(Components::new(components), Context::new(context)).map_err(describe)?;
         let value = component.value();
         STATE.set(Some(Box::new(component)));
         Ok(value)

@@ -1,5 +1,4 @@
 use std::fmt::Display;
-use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::anyhow;
@@ -10,7 +9,7 @@ use crate::{Result, Signal};
 
 /// One instance's link to the host. Clones are cheap.
 #[derive(Clone, Debug)]
-pub struct Context(pub(crate) Rc<types::Context>);
+pub struct Context(pub(crate) &'static types::Context);
 
 /// Keeps a drain waiting until it is dropped. See [`Context::begin_request`].
 #[derive(Debug)]
@@ -27,8 +26,10 @@ pub struct Reservation {
 }
 
 impl Context {
-    pub(crate) fn new(context: types::Context) -> Self {
-        Context(Rc::new(context))
+    /// The resource is never dropped, so it lasts as long as the instance, whether or not the component keeps it.
+    #[doc(hidden)]
+    pub fn new(context: types::Context) -> Self {
+        Context(Box::leak(Box::new(context)))
     }
 
     /// The component's name in the manifest.

@@ -1,25 +1,31 @@
 //! Reaching earlier components by name.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use anyhow::anyhow;
 
 use crate::Result;
 use crate::bindings::types;
 
-/// The components that started before this one, and that it may see.
+/// The components that started before this one, and that it may see. `H` is the plain or the async handle.
 #[derive(Debug)]
-pub struct Components(pub(crate) types::Components);
+pub struct Components<H = Handle>(types::Components, PhantomData<H>);
 
-impl Components {
+impl<H: From<Handle>> Components<H> {
+    #[doc(hidden)]
+    pub fn new(components: types::Components) -> Self {
+        Components(components, PhantomData)
+    }
+
     /// Their names, in start order.
     pub fn names(&self) -> Vec<String> {
         self.0.names()
     }
 
     /// A handle to one of them, or an error that says what to change in the manifest.
-    pub fn get(&self, name: &str) -> Result<Handle> {
-        self.0.get(name).map(Handle).ok_or_else(|| {
+    pub fn get(&self, name: &str) -> Result<H> {
+        self.0.get(name).map(|handle| Handle(handle).into()).ok_or_else(|| {
             anyhow!(
                 "there is no component {name} in sight: it must start before this one, and may need naming in `uses`"
             )
@@ -27,9 +33,9 @@ impl Components {
     }
 }
 
-/// An earlier component. It stays good when that component restarts or reloads.
+/// An earlier component. The handle stays valid when that component restarts or reloads.
 #[derive(Debug)]
-pub struct Handle(pub(crate) types::Handle);
+pub struct Handle(#[doc(hidden)] pub types::Handle);
 
 impl Handle {
     /// The component's name.
@@ -44,7 +50,7 @@ impl Handle {
 
     /// Calls its [`Callable`](crate::Callable) export, on any free instance.
     pub fn call(&self, operation: &str, payload: impl AsRef<[u8]>) -> Result<Vec<u8>, CallError> {
-        self.0.call(operation, payload.as_ref()).map_err(CallError::new)
+        self.0.call(operation, payload.as_ref()).map_err(CallError::from)
     }
 }
 
@@ -66,8 +72,9 @@ pub enum CallError {
     NotCallable,
 }
 
-impl CallError {
-    pub(crate) fn new(error: types::CallError) -> Self {
+#[doc(hidden)]
+impl From<types::CallError> for CallError {
+    fn from(error: types::CallError) -> Self {
         match error {
             types::CallError::Failed(message) => CallError::Failed(message),
             types::CallError::Unavailable(message) => CallError::Unavailable(message),

@@ -1,5 +1,6 @@
 //! Health checks, warm-up steps, and drain and shutdown hooks.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,13 +9,12 @@ use std::time::Duration;
 use crate::bindings::hooks::exports::cotillion::lifecycle::hooks;
 use crate::bindings::types;
 pub use crate::bindings::types::HookKind;
-use crate::signal::millis;
-use crate::{Component, Context, Error, Exported, Result, describe};
+use crate::{Component, Context, Error, Exported, Result, describe, millis};
 
 /// When and how the host runs a function given to [`Context::register`].
 #[derive(Clone, Debug)]
 #[must_use = "a hook does nothing until it is registered"]
-pub struct Hook(pub(crate) types::Hook);
+pub struct Hook(types::Hook);
 
 impl Hook {
     /// A hook of any kind. Its name appears in health answers and reports.
@@ -96,10 +96,12 @@ impl Detail for Option<String> {
     }
 }
 
-type Callback = Rc<dyn Fn(Option<&str>) -> Result<Option<String>>>;
+type Callback = Box<dyn Fn(Option<&str>) -> Result<Option<String>>>;
+type Key = (HookKind, String);
 
 thread_local! {
-    static CALLBACKS: RefCell<BTreeMap<(HookKind, String), Callback>> = const { RefCell::new(BTreeMap::new()) };
+    /// Both SDKs keep their callbacks here, each as its own type.
+    static CALLBACKS: RefCell<BTreeMap<Key, Rc<dyn Any>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 impl Context {
@@ -116,12 +118,17 @@ impl Context {
     /// As [`register`](Self::register), and `run` is also told why a drain or shutdown began.
     pub fn register_with_reason<C: Component, D: Detail>(
         &self,
-        Hook(hook): Hook,
+        hook: Hook,
         run: impl Fn(&mut C, Option<&str>) -> Result<D> + 'static,
     ) -> Result<()> {
+        let callback = move |reason: Option<&str>| C::with(|component| run(component, reason)).map(D::into_detail);
+        self.register_callback::<Callback>(hook, Box::new(callback))
+    }
+
+    #[doc(hidden)]
+    pub fn register_callback<F: Any>(&self, Hook(hook): Hook, callback: F) -> Result<()> {
         self.0.register(&hook).map_err(Error::msg)?;
-        let callback: Callback = Rc::new(move |reason| C::with(|component| run(component, reason)).map(D::into_detail));
-        CALLBACKS.with_borrow_mut(|callbacks| callbacks.insert((hook.kind, hook.name), callback));
+        CALLBACKS.with_borrow_mut(|callbacks| callbacks.insert((hook.kind, hook.name), Rc::new(callback)));
         Ok(())
     }
 
@@ -132,12 +139,14 @@ impl Context {
     }
 }
 
+/// Clones a callback out of the table, because a hook may be unregistered or replaced while it runs.
+pub fn callback<F: Any>(key: Key) -> Result<Rc<F>, String> {
+    let callback = CALLBACKS.with_borrow(|callbacks| callbacks.get(&key)?.clone().downcast().ok());
+    callback.ok_or_else(|| format!("this instance has no hook called {}", key.1))
+}
+
 impl<C: Component> hooks::Guest for Exported<C> {
     fn run(kind: HookKind, name: String, reason: Option<String>) -> Result<Option<String>, String> {
-        let key = (kind, name);
-        // Cloned out of the table, because a hook may register or unregister hooks.
-        let callback = CALLBACKS.with_borrow(|callbacks| callbacks.get(&key).cloned());
-        let callback = callback.ok_or_else(|| format!("this instance has no hook called {}", key.1))?;
-        callback(reason.as_deref()).map_err(describe)
+        callback::<Callback>((kind, name))?(reason.as_deref()).map_err(describe)
     }
 }

@@ -33,20 +33,19 @@ mod handle;
 mod hook;
 pub mod http;
 mod macros;
-#[doc(hidden)]
-pub mod raw;
 mod signal;
 
 pub use anyhow::{self, Error, Result, bail, ensure};
 pub use {wasip2, wit_bindgen};
 
-#[doc(hidden)]
-pub use component::Exported;
 pub use component::{Callable, Component, Next, Worker};
 pub use context::{Context, InFlight, Reservation};
 pub use handle::{CallError, Components, Handle};
 pub use hook::{Detail, Hook, HookKind};
 pub use signal::Signal;
+// The macros and `cotillion-sdk-async` need these, but they are not public API. Nor is anything else that is hidden.
+#[doc(hidden)]
+pub use {component::Exported, hook::callback, signal::millis};
 
 /// An error and its causes on one line, for a WIT function whose error is a `string`.
 pub fn describe(error: impl Into<Error>) -> String {

@@ -8,36 +8,33 @@
 /// | `Handler` | `wasi:http/incoming-handler` | [`http::Handler`](crate::http::Handler) |
 #[macro_export]
 macro_rules! component {
-    ($component:ty $(: $($export:ident),+ $(,)?)?) => {
-        const _: () = {
-            type CotillionExports = $crate::Exported<$component>;
-            $crate::bindings::lifecycle::export_lifecycle!(
-                CotillionExports with_types_in $crate::bindings::lifecycle
-            );
-            $($($crate::__export!($export CotillionExports);)+)?
-        };
-    };
+    ($($input:tt)*) => { $crate::__component!($crate; $($input)*); };
 }
 
+/// Implements `component!` for both SDKs, whose `bindings` modules have the same shape.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __export {
-    (Callable $exports:ident) => {
-        $crate::bindings::callable::export_callable!($exports with_types_in $crate::bindings::callable);
+macro_rules! __component {
+    ($sdk:ident; $component:ty $(: $($export:ident),+ $(,)?)?) => {
+        const _: () = {
+            type CotillionExports = $sdk::Exported<$component>;
+            $crate::__component!(@export $sdk CotillionExports lifecycle);
+            $($($crate::__component!(@choose $sdk CotillionExports $export);)+)?
+        };
     };
-    (Worker $exports:ident) => {
-        $crate::bindings::worker::export_worker!($exports with_types_in $crate::bindings::worker);
+    (@choose $sdk:ident $ty:ident Callable) => { $crate::__component!(@export $sdk $ty callable); };
+    (@choose $sdk:ident $ty:ident Worker) => { $crate::__component!(@export $sdk $ty worker); };
+    (@choose $sdk:ident $ty:ident Hooks) => { $crate::__component!(@export $sdk $ty hooks); };
+    (@choose $sdk:ident $ty:ident Handler) => {
+        $sdk::bindings::handler::export!($ty with_types_in $sdk::bindings::wasi);
     };
-    (Hooks $exports:ident) => {
-        $crate::bindings::hooks::export_hooks!($exports with_types_in $crate::bindings::hooks);
-    };
-    (Handler $exports:ident) => {
-        $crate::wasip2::http::proxy::export!($exports with_types_in $crate::wasip2);
-    };
-    ($other:ident $exports:ident) => {
+    (@choose $sdk:ident $ty:ident $other:ident) => {
         compile_error!(concat!(
             "`", stringify!($other), "` is not an export: choose from Callable, Worker, Hooks and Handler"
         ));
+    };
+    (@export $sdk:ident $ty:ident $world:ident) => {
+        $sdk::bindings::$world::export!($ty with_types_in $sdk::bindings::$world);
     };
 }
 

@@ -7,7 +7,7 @@ use crate::{Result, bail};
 
 /// A notice from the host that fires once and stays fired.
 #[derive(Debug)]
-pub struct Signal(pub(crate) types::Signal);
+pub struct Signal(#[doc(hidden)] pub types::Signal);
 
 impl Signal {
     /// The reason, once it has fired.
@@ -34,7 +34,7 @@ impl Signal {
     }
 }
 
-/// Rounded up, so that a short wait does not become none, and capped at about 49 days.
-pub(crate) fn millis(duration: Duration) -> u32 {
+/// Rounds up, so that a short wait does not become none, and saturates at about 49 days.
+pub fn millis(duration: Duration) -> u32 {
     u32::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX)
 }

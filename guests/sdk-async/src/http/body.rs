@@ -4,7 +4,6 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
-use http::header::{CONTENT_LENGTH, HeaderMap};
 use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full, StreamBody};
 
@@ -56,13 +55,6 @@ impl Body {
 
     pub(super) fn length(&self) -> Option<u64> {
         self.0.size_hint().exact()
-    }
-
-    /// Adds `Content-Length`, if it is known and not yet there.
-    pub(super) fn declare_length(&self, headers: &mut HeaderMap) {
-        if let Some(length) = self.length() {
-            headers.entry(CONTENT_LENGTH).or_insert(length.into());
-        }
     }
 }
 

@@ -1,4 +1,6 @@
-use http::{Request, Response, StatusCode};
+use cotillion_sdk::http::rules;
+use http::header::CONTENT_LENGTH;
+use http::{Request, Response};
 use wasip3::exports::http::handler;
 use wasip3::http::types::{self, ErrorCode};
 use wasip3::http_compat::{http_from_wasi_request, http_into_wasi_response};
@@ -14,27 +16,17 @@ pub trait Handler: Component {
 
 impl<C: Handler> handler::Guest for Exported<C> {
     async fn handle(request: types::Request) -> Result<types::Response, ErrorCode> {
-        let Ok(request) = http_from_wasi_request(request) else {
-            return bare(StatusCode::BAD_REQUEST);
+        let outcome = match http_from_wasi_request(request) {
+            Ok(request) => Some(C::current().handle(request.map(Body::new)).await),
+            Err(_) => None,
         };
-        let response = C::current().handle(request.map(Body::new)).await;
-        response.and_then(|response| Ok(convert(response)?)).or_else(|error| {
-            eprintln!("the handler failed: {error:#}");
-            bare(StatusCode::INTERNAL_SERVER_ERROR)
-        })
+        Ok(rules::respond(outcome, convert))
     }
 }
 
-fn convert(response: Response<Body>) -> Result<types::Response, ErrorCode> {
+fn convert(response: Response<Body>) -> Result<types::Response> {
     let (mut parts, body) = response.into_parts();
-    if !matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
-        body.declare_length(&mut parts.headers);
-    }
-    http_into_wasi_response(Response::from_parts(parts, body))
-}
-
-fn bare(status: StatusCode) -> Result<types::Response, ErrorCode> {
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = status;
-    convert(response)
+    let length = rules::response_length(&parts, body.length());
+    parts.headers.extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+    Ok(http_into_wasi_response(Response::from_parts(parts, body))?)
 }

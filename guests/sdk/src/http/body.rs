@@ -16,10 +16,10 @@ const SMALL: usize = 4096;
 ///
 /// A body that was cut short gives an error, never a clean end.
 #[derive(Debug)]
-pub struct Incoming(Arrival);
+pub struct Incoming(IncomingState);
 
 #[derive(Debug)]
-enum Arrival {
+enum IncomingState {
     /// Opening and closing a body takes four calls to the host, and most requests' are never read.
     Unopened(IncomingRequest),
     /// In this order, because a stream must be dropped before its body.
@@ -28,11 +28,11 @@ enum Arrival {
 
 impl Incoming {
     pub(super) fn new(body: IncomingBody) -> Self {
-        Incoming(Arrival::Open { stream: body.stream().expect("the stream is taken once"), _body: body })
+        Incoming(IncomingState::Open { stream: body.stream().expect("the stream is taken once"), _body: body })
     }
 
     pub(super) fn of(request: IncomingRequest) -> Self {
-        Incoming(Arrival::Unopened(request))
+        Incoming(IncomingState::Unopened(request))
     }
 
     /// The whole body. One of more than `limit` bytes gives [`io::ErrorKind::FileTooLarge`].
@@ -54,8 +54,8 @@ impl Read for Incoming {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let stream = match &self.0 {
-                Arrival::Open { stream, .. } => stream,
-                Arrival::Unopened(request) => {
+                IncomingState::Open { stream, .. } => stream,
+                IncomingState::Unopened(request) => {
                     *self = Self::new(request.consume().expect("the body is taken once"));
                     continue;
                 }
@@ -98,9 +98,9 @@ impl Body {
         Body(Source::Stream(Box::new(produce)))
     }
 
-    pub(super) fn length(&self) -> Option<usize> {
+    pub(super) fn length(&self) -> Option<u64> {
         match &self.0 {
-            Source::Bytes(bytes) => Some(bytes.len()),
+            Source::Bytes(bytes) => Some(bytes.len() as u64),
             Source::Stream(_) => None,
         }
     }
@@ -133,29 +133,17 @@ impl fmt::Debug for Body {
     }
 }
 
-impl From<Vec<u8>> for Body {
-    fn from(bytes: Vec<u8>) -> Self {
-        Body(Source::Bytes(bytes))
-    }
+macro_rules! from_bytes {
+    ($($bytes:ty),*) => {$(
+        impl From<$bytes> for Body {
+            fn from(bytes: $bytes) -> Self {
+                Body(Source::Bytes(bytes.into()))
+            }
+        }
+    )*};
 }
 
-impl From<&[u8]> for Body {
-    fn from(bytes: &[u8]) -> Self {
-        bytes.to_vec().into()
-    }
-}
-
-impl From<String> for Body {
-    fn from(text: String) -> Self {
-        text.into_bytes().into()
-    }
-}
-
-impl From<&str> for Body {
-    fn from(text: &str) -> Self {
-        text.as_bytes().into()
-    }
-}
+from_bytes!(Vec<u8>, &[u8], String, &str);
 
 impl From<Incoming> for Body {
     fn from(incoming: Incoming) -> Self {

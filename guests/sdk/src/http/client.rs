@@ -1,10 +1,10 @@
 use anyhow::{Context as _, anyhow};
-use http::{Method, Request, Response, StatusCode};
+use http::{Request, Response, StatusCode};
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{OutgoingRequest, Scheme};
 
-use super::{Body, Incoming, head};
-use crate::{Result, bail};
+use super::{Body, Incoming, head, rules};
+use crate::Result;
 
 /// Sends a request and waits for the head of its response. Redirects are not followed.
 ///
@@ -13,24 +13,18 @@ use crate::{Result, bail};
 pub fn send(request: Request<impl Into<Body>>) -> Result<Response<Incoming>> {
     let (parts, body) = request.into_parts();
     let body: Body = body.into();
-    let (scheme, authority) = match (parts.uri.scheme_str(), parts.uri.authority()) {
-        (Some("http"), Some(authority)) => (Scheme::Http, authority),
-        (Some("https"), Some(authority)) => (Scheme::Https, authority),
-        _ => bail!("the URL of a request must begin with http:// or https://"),
-    };
-
-    let expects_body = matches!(parts.method, Method::POST | Method::PUT | Method::PATCH);
-    let length = body.length().filter(|&length| length > 0 || expects_body);
+    let failed = rules::error_context(&parts)?;
+    let scheme = if parts.uri.scheme_str() == Some("https") { Scheme::Https } else { Scheme::Http };
+    let length = rules::request_length(&parts, body.length());
     let outgoing = OutgoingRequest::new(head::fields_from(&parts.headers, length)?);
     outgoing
         .set_method(&head::method_to(&parts.method))
         .and(outgoing.set_scheme(Some(&scheme)))
-        .and(outgoing.set_authority(Some(authority.as_str())))
+        .and(outgoing.set_authority(parts.uri.authority().map(|authority| authority.as_str())))
         .and(outgoing.set_path_with_query(parts.uri.path_and_query().map(|path| path.as_str())))
         .map_err(|()| anyhow!("the host refuses the request's method or URL"))?;
 
-    // The rest of a URL may hold a secret.
-    let failed = || format!("the request to {} failed", authority.host());
+    let failed = || failed.clone();
     let outgoing_body = outgoing.body().expect("the body is taken once");
     let pending = outgoing_handler::handle(outgoing, None).with_context(failed)?;
     body.send(outgoing_body).with_context(failed)?;

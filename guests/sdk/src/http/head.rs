@@ -11,15 +11,11 @@ pub(super) fn headers_from(fields: Fields) -> Result<HeaderMap> {
     entries.map(|(name, value)| Ok((HeaderName::try_from(name)?, HeaderValue::try_from(value)?))).collect()
 }
 
-/// The headers, with a `content-length` added if it is known and not there already.
-pub(super) fn fields_from(headers: &HeaderMap, length: Option<usize>) -> Result<Fields> {
+/// Converts the headers, and adds `length` as `content-length`.
+pub(super) fn fields_from(headers: &HeaderMap, length: Option<u64>) -> Result<Fields> {
     let mut entries: Vec<_> =
         headers.iter().map(|(name, value)| (name.as_str().to_owned(), value.as_bytes().to_vec())).collect();
-    if let Some(length) = length
-        && !headers.contains_key(http::header::CONTENT_LENGTH)
-    {
-        entries.push(("content-length".to_owned(), length.to_string().into()));
-    }
+    entries.extend(length.map(|length| ("content-length".to_owned(), length.to_string().into())));
     Fields::from_list(&entries).with_context(|| {
         let refused = entries.iter().find(|(name, value)| Fields::new().append(name, value).is_err());
         format!("the host refuses the header {}", refused.map_or("list", |(name, _)| name))

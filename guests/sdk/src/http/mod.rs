@@ -3,6 +3,8 @@
 mod body;
 mod client;
 mod head;
+#[doc(hidden)]
+pub mod rules;
 mod server;
 
 pub use ::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header};

@@ -6,7 +6,7 @@ use http::{Request, Response, StatusCode, Uri};
 use wasip2::exports::http::incoming_handler;
 use wasip2::http::types::{IncomingRequest, OutgoingResponse, ResponseOutparam, Scheme};
 
-use super::{Body, Incoming, head};
+use super::{Body, Incoming, head, rules};
 use crate::{Component, Exported, Result};
 
 /// Serves the requests that arrive at the component's `listen` address.
@@ -39,13 +39,8 @@ pub fn after_response<C: Component>(task: impl FnOnce(&mut C) -> Result<()> + 's
 impl<C: Handler> incoming_handler::Guest for Exported<C> {
     fn handle(request: IncomingRequest, out: ResponseOutparam) {
         AFTERWARDS.set(Some(VecDeque::new()));
-        let (head, body) = match convert(request) {
-            Ok(request) => C::with(|component| component.handle(request)).and_then(split).unwrap_or_else(|error| {
-                eprintln!("the handler failed: {error:#}");
-                bare(StatusCode::INTERNAL_SERVER_ERROR)
-            }),
-            Err(_) => bare(StatusCode::BAD_REQUEST),
-        };
+        let outcome = convert(request).ok().map(|request| C::with(|component| component.handle(request)));
+        let (head, body) = rules::respond(outcome, split);
         let outgoing = head.body().expect("the body is taken once");
         ResponseOutparam::set(out, Ok(head));
         if let Err(error) = body.send(outgoing) {
@@ -75,17 +70,10 @@ fn convert(request: IncomingRequest) -> Result<Request<Incoming>> {
 
 fn split(response: Response<Body>) -> Result<(OutgoingResponse, Body)> {
     let (parts, body) = response.into_parts();
-    let has_body = !matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-    let head = OutgoingResponse::new(head::fields_from(&parts.headers, body.length().filter(|_| has_body))?);
+    let head = OutgoingResponse::new(head::fields_from(&parts.headers, rules::response_length(&parts, body.length()))?);
     if parts.status != StatusCode::OK {
         head.set_status_code(parts.status.as_u16())
             .map_err(|()| anyhow!("the host refuses the status {}", parts.status))?;
     }
     Ok((head, body))
-}
-
-fn bare(status: StatusCode) -> (OutgoingResponse, Body) {
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = status;
-    split(response).expect("a standard status with no headers is valid")
 }
