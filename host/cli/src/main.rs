@@ -15,7 +15,6 @@ mod failure;
 mod load;
 mod output;
 mod protocol;
-mod shutdown_time;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -1,8 +1,7 @@
 //! Ordered start, reverse stop, health, drain and supervision for long-lived components.
 //!
 //! A [`System`] starts its [`Component`]s in order, hands each the values of those before it,
-//! and stops them in reverse. Comments that cite a rule mean the numbered rules of
-//! `docs/lifecycle.md`.
+//! and stops them in reverse.
 //!
 //! ```
 //! use cotillion_lifecycle::{Component, System};
@@ -26,45 +25,24 @@
 //! # }
 //! ```
 
-mod builder;
-mod component;
-mod context;
-mod driver;
-mod engine;
-mod error;
-mod event;
-mod health;
-mod hook;
-mod listeners;
-mod member;
-mod native;
-mod operation;
-#[cfg(unix)]
-mod os_signals;
-mod pending;
-mod policy;
-mod scope;
-mod signal;
+mod machine;
+mod model;
+mod order;
+pub mod pool;
 mod system;
-mod traffic;
-mod tree;
-mod wording;
 
-pub use builder::{DefinitionError, Step, SystemBuilder};
-pub use component::Component;
-pub use context::{Cause, Context};
-pub use driver::{Driver, Instance, Value};
-pub use error::{BoxError, Error, ErrorKind};
-pub use event::{DrainPhase, Event, EventKind, Reason};
-pub use health::{
+pub use machine::{Cause, Dependency, ShutdownTime};
+pub use model::error::{BoxError, Error, ErrorKind};
+pub use model::event::{DrainPhase, Event, EventKind, Reason};
+pub use model::health::{
     Check, ComponentState, ComponentStatus, HookReport, Liveness, Readiness, Report, RequestsReport, Status,
     SystemState,
 };
-pub use hook::{Hook, HookCall, HookKind, Queued};
-pub use listeners::{Events, Listener};
-pub use operation::{Components, Operation};
-pub use pending::{Activity, Pending};
-pub use policy::{Backoff, OnFailure, OnStopFailure, Timeouts, defaults};
-pub use signal::Signal;
-pub use system::System;
-pub use traffic::{InFlight, Traffic};
+pub use model::hook::{Hook, HookCall, HookKind, Queued};
+pub use model::pending::{Activity, Pending};
+pub use model::policy::{Backoff, OnFailure, OnStopFailure, Timeouts, defaults};
+pub use model::signal::Signal;
+pub use system::{
+    Component, Components, Context, DefinitionError, Driver, Events, InFlight, Instance, Listener, Operation, Step,
+    System, SystemBuilder, Traffic, Value,
+};

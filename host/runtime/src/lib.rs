@@ -15,45 +15,42 @@
 //! # }
 //! ```
 //!
+//! To give guests interfaces of your own, add an [`Extension`] or a [`Provider`] to the loader.
 //! To mix Wasm and native components, put [`Plan::steps`] in a system of your own. They call each
 //! other through [`Handle`]s.
 //!
 //! Logs are `tracing` events with a `component` field. Guests' own output has the target `guest`,
 //! and the fields `instance` and `stream`.
 
-mod api;
-mod cache;
-mod call;
-mod driver;
-mod engine;
-mod host;
-mod http;
-mod inspection;
-mod instance;
-mod loader;
-mod oci;
-mod plan;
-mod pool;
+// Each module imports only those above it.
+mod error;
+mod telemetry;
+
 mod program;
-mod reload;
-mod sandbox;
-mod source;
-mod stats;
-mod ticker;
-mod trace;
-mod unfit;
 mod value;
-mod version;
 
-pub use call::{CallError, Handle};
+mod plan;
+
+mod instance;
+
+mod component;
+
+mod link;
+
+mod extensions;
+
+mod triggers;
+
+mod host;
+
+pub use component::CallError;
 pub use cotillion_manifest as manifest;
-pub use host::Host;
-pub use inspection::{Inspection, Interface};
-pub use loader::{Loader, Progress};
+pub use error::LoadError;
+pub use host::{Host, Inspection, Interface, Loader, Plan, Progress, ReloadError, Reloaded, Reloading, shutdown_time};
+pub use instance::{ComponentInfo, Ending, Extension, ExtensionState, InstanceInfo, StoreData};
+pub use link::{Handle, Provider};
 pub use manifest::{Diagnostic, Manifest};
-pub use plan::{Kind, Link, Plan, Planned};
-pub use reload::{ReloadError, Reloaded};
-pub use stats::{Latencies, Stats};
-
-/// The largest component that is read from a file or a registry.
-const MAX_COMPONENT_BYTES: u64 = 512 << 20;
+pub use plan::{Kind, Link, Planned};
+pub use telemetry::{Latencies, Stats};
+/// The version that extensions and providers must use.
+pub use wasmtime;

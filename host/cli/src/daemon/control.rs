@@ -88,7 +88,9 @@ async fn handle(request: Request, process: &Process) -> Reply {
         (Request::Status { .. }, _) => return Reply::Status(status::status(process)),
         (_, None) => return Reply::Failed("the host is still compiling; try again when it has started".to_owned()),
         (Request::Reload { name }, Some((host, _))) => {
-            return reload::reload(process, host, name.as_deref()).await.map_or_else(Reply::Failed, Reply::Done);
+            return reload::reload(process, host.next_reload().await, name.as_deref())
+                .await
+                .map_or_else(Reply::Failed, Reply::Done);
         }
         (Request::Start, Some((_, system))) => (system.start().and_then(|_| system.warmed()).await, "started".into()),
         (Request::Stop, Some((_, system))) => (system.stop_because(REASON).await, "stopped".into()),

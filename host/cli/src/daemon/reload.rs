@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, SystemState};
-use cotillion_runtime::{Diagnostic, Host, ReloadError, Reloaded};
+use cotillion_runtime::{Diagnostic, ReloadError, Reloaded, Reloading};
 use tracing::{Level, info};
 
 use super::process::Process;
@@ -23,13 +23,15 @@ pub async fn on_request(process: Arc<Process>) {
             None => process.reload_requested.notified().await,
         }
         _ = host.system().warmed().await;
-        // The outcome is in the log.
-        _ = reload(&process, host, None).await;
+        let (turn, process) = (host.next_reload().await, process.clone());
+        // The outcome is in the log. The next reload need not wait for this one's old versions to drain.
+        tokio::spawn(async move { reload(&process, turn, None).await });
     }
 }
 
 /// Returns a summary of what changed, or the reason why nothing did.
-pub async fn reload(process: &Process, host: &Host, only: Option<&str>) -> Result<String, String> {
+pub async fn reload(process: &Process, turn: Reloading, only: Option<&str>) -> Result<String, String> {
+    let host = &turn.host().clone();
     // `READY=1` ends a reload, and must not come before the first start has ended.
     let is_up = host.system().state() == SystemState::Ready;
     if is_up {
@@ -37,7 +39,7 @@ pub async fn reload(process: &Process, host: &Host, only: Option<&str>) -> Resul
     }
     info!("reloading");
     process.activity.notify_one();
-    let outcome = attempt(process, host, only).await;
+    let outcome = attempt(process, turn, only).await;
     process.log.clear_activities();
     if is_up && !host.system().is_exiting() {
         systemd::ready(if outcome.is_ok() { "ready" } else { "ready; the last reload failed" });
@@ -56,8 +58,8 @@ pub async fn reload(process: &Process, host: &Host, only: Option<&str>) -> Resul
     }
 }
 
-async fn attempt(process: &Process, host: &Host, only: Option<&str>) -> Result<Reloaded, ReloadError> {
-    let began = Instant::now();
+async fn attempt(process: &Process, turn: Reloading, only: Option<&str>) -> Result<Reloaded, ReloadError> {
+    let (began, host) = (Instant::now(), turn.host());
     let refuse = |diagnostic: Diagnostic| {
         let error = Error::new(ErrorKind::Host, diagnostic.message());
         let kind = EventKind::ComponentReloadFailed { duration: began.elapsed(), error };
@@ -70,7 +72,7 @@ async fn attempt(process: &Process, host: &Host, only: Option<&str>) -> Result<R
         return Err(refuse(error.help("if the file is complete, use `ctl stop`, or start a new process")));
     }
     process.watcher.iter().for_each(|watcher| watcher.add(&manifest));
-    host.reload(manifest, only).await
+    turn.begin(manifest, only).await
 }
 
 fn summary(reloaded: &Reloaded) -> String {

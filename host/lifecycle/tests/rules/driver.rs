@@ -3,8 +3,9 @@
 use std::future::pending;
 use std::sync::Arc;
 
+use cotillion_lifecycle::pool::{Route, Terms, VersionId};
 use cotillion_lifecycle::{
-    Cause, Component, ComponentState, Context, Driver, Error, Instance, OnFailure, Step, System, Traffic, Value,
+    Cause, Component, Context, Driver, Error, Instance, OnFailure, Step, System, Traffic, Value,
 };
 use futures::future::{BoxFuture, ok, ready};
 use parking_lot::Mutex;
@@ -33,11 +34,12 @@ impl Fake {
     }
 
     fn component(&self) -> Component {
-        Component::driven("api", Arc::new(self.clone())).on_failure(OnFailure::Restart)
+        let terms = Terms { id: VersionId::new(), instances: 1, queue_limit: 0, excluded: Arc::default() };
+        Component::driven("api", &terms, Arc::new(self.clone())).on_failure(OnFailure::Restart)
     }
 
     fn is_leaving(&self) -> bool {
-        self.0.traffic.lock().as_ref().unwrap().is_leaving()
+        self.0.traffic.lock().as_ref().unwrap().begin_request().is_leaving()
     }
 }
 
@@ -48,10 +50,10 @@ impl Driver for Fake {
         Box::pin(ok(Arc::new(self.clone()) as _))
     }
 
-    fn open(&self, traffic: Traffic) -> BoxFuture<'static, Result<(), Error>> {
-        self.note("open");
+    fn open(&self, traffic: Traffic) -> Result<(), Error> {
+        self.note("listen");
         *self.0.traffic.lock() = Some(traffic);
-        Box::pin(ready(if self.0.port_taken { Err("the port is taken".into()) } else { Ok(()) }))
+        if self.0.port_taken { Err("the port is taken".into()) } else { Ok(()) }
     }
 
     fn close(&self) -> BoxFuture<'static, ()> {
@@ -63,8 +65,13 @@ impl Driver for Fake {
         self.note("cut");
     }
 
-    fn state_changed(&self, state: ComponentState) {
-        self.note(state.as_str());
+    fn route(&self, route: Route) {
+        self.note(match route {
+            Route::Down => "down",
+            Route::Open => "open",
+            Route::Draining => "draining",
+            Route::Paused(_) => "paused",
+        });
     }
 }
 
@@ -98,21 +105,21 @@ async fn started(component: Component) -> System {
 async fn listeners_open_last_outlive_instances_and_close_after_the_flip_window() {
     let fake = Fake::default();
     let system = started(fake.component()).await;
-    assert_eq!(fake.log(), "starting start open running admit");
+    assert_eq!(fake.log(), "open start listen admit");
 
     let context = fake.0.context.lock().clone().unwrap();
     context.report("trap".into(), Cause::DiedInCall);
     settle().await;
-    assert_eq!(fake.log(), "restarting kill start running admit");
+    assert_eq!(fake.log(), "kill start admit");
     system.restart_component("api").await.unwrap();
-    assert_eq!(fake.log(), "restarting stop start open running admit");
+    assert_eq!(fake.log(), "draining stop open start admit");
 
     assert!(!fake.is_leaving());
     system.exit("test");
     pass(9).await;
     assert!(fake.is_leaving() && fake.log().is_empty());
     pass(1).await;
-    assert_eq!(fake.log(), "close stopping stop stopped");
+    assert_eq!(fake.log(), "close down stop");
 }
 
 #[tokio::test(start_paused = true)]
@@ -120,7 +127,7 @@ async fn a_listener_that_cannot_open_fails_the_start_and_the_instances_are_stopp
     let fake = Fake(Arc::new(Inner { port_taken: true, ..Inner::default() }));
     let system = System::builder().step(fake.component()).build().unwrap();
     assert_eq!(system.start().await.unwrap_err().to_string(), "the port is taken");
-    assert_eq!(fake.log(), "starting start open stop failed stopped");
+    assert_eq!(fake.log(), "open start listen stop down");
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,7 +136,7 @@ async fn what_outlasts_the_drain_is_cut_and_a_component_with_no_stop_is_killed()
     let system = started(fake.component().without_stop()).await;
     fake.log();
     system.stop().await.unwrap();
-    assert_eq!(fake.log(), "close cut stopping kill stopped");
+    assert_eq!(fake.log(), "close cut down kill");
 }
 
 #[tokio::test(start_paused = true)]
@@ -139,7 +146,7 @@ async fn a_replaced_version_leaves_the_traffic_alone_and_is_let_go() {
     let _request = old.0.traffic.lock().as_ref().unwrap().begin_request();
     old.log();
     system.reload(Step::from(new.component()), || {}).await.unwrap();
-    assert_eq!(old.log(), "close stopping stop stopped");
+    assert_eq!(old.log(), "draining close down stop");
     assert_eq!(system.status().components[0].in_flight_requests, 1);
     assert!(!new.is_leaving());
     assert_eq!(Arc::strong_count(&old.0), 1);

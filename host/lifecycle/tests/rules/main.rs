@@ -9,6 +9,7 @@ mod notation;
 mod pools;
 mod properties;
 mod reload;
+mod replacement;
 mod rig;
 mod scenarios;
 mod supervision;

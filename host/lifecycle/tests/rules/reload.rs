@@ -133,10 +133,10 @@ async fn a_reload_mends_a_component_that_keeps_failing_and_its_dependents_come_b
 }
 
 #[tokio::test(start_paused = true)]
-async fn reloads_wait_for_the_start_and_for_each_other() {
+async fn reloads_wait_for_the_start_and_for_each_others_switch() {
     let rig = Rig::new("[P]", "P start=10");
     rig.system.start();
     let (first, second) = (rig.reload("[P]", "P"), rig.reload("[P]", "P"));
     futures::try_join!(first, second).unwrap();
-    assert_eq!(rig.calls(), "start P, start P', commit, stop P, start P'', commit, stop P'");
+    assert_eq!(rig.calls(), "start P, start P', commit, start P'', stop P, commit, stop P'");
 }

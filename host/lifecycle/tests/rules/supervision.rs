@@ -19,7 +19,7 @@ async fn a_dead_instances_stop_is_skipped() {
     rig.report("P", Cause::Died).await;
     rig.release("H").await;
     rig.expect(
-        "failed(E) STOP.init failed(H) stop.skip(E,failure) stop.init(H) failed(P) stop.ok(H) stop.skip(P,failure) STOP.ok",
+        "failed(E) STOP.init stop.skip(E,failure) stop.init(H) failed(H) failed(P) stop.ok(H) stop.skip(P,failure) STOP.ok",
     );
 }
 

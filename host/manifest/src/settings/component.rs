@@ -103,6 +103,8 @@ pub enum Wasm {
     File(PathBuf),
     /// A reference such as `registry/name:tag`, without the `oci://`.
     Oci(String),
+    /// The name of a native provider, without the `builtin:`.
+    Builtin(String),
 }
 
 impl Value for Wasm {
@@ -111,6 +113,7 @@ impl Value for Wasm {
     fn read(node: &Node<'_>) -> Result<Self> {
         let text = node.text()?;
         match text.split_once("://") {
+            None if let Some(name) = text.strip_prefix("builtin:") => Ok(Self::Builtin(name.into())),
             None => node.resolve(&text).map(Self::File),
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("oci") && !rest.is_empty() => {
                 Ok(Self::Oci(rest.into()))
@@ -125,6 +128,7 @@ impl fmt::Display for Wasm {
         match self {
             Self::File(path) => path.display().fmt(f),
             Self::Oci(reference) => write!(f, "oci://{reference}"),
+            Self::Builtin(name) => write!(f, "builtin:{name}"),
         }
     }
 }

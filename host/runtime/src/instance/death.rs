@@ -8,12 +8,13 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
 
+use cotillion_lifecycle::pool::{Kind, Pooled};
 use cotillion_lifecycle::{Cause, Error, ErrorKind};
 use futures::FutureExt;
 use tokio::task::coop::unconstrained;
 
-use super::{Door, Errand, Instance, Purpose, Runner};
-use crate::ticker::{self, Executing};
+use super::{Alone, CallContext, Deadline, Guest, Instance, Runner};
+use crate::program::ticker::{self, Executing};
 
 #[derive(Clone)]
 pub(crate) struct Death {
@@ -73,11 +74,11 @@ impl Instance {
 
     /// Ends an instance that has done all its work, once what it has written is out. The caller holds its lease.
     pub async fn finish(&self) {
-        if !matches!(self.runner, Runner::Fresh) {
-            let flush = Door::job(|door| Box::pin(door.flush().map(Ok)));
-            _ = self.execute(&Purpose::Flush, Errand::default(), flush).await;
+        if !matches!(self.runner, Runner::Storeless) {
+            let flush = Guest::job(|guest| Box::pin(guest.flush().map(Ok)));
+            _ = self.execute(CallContext::unlimited(Kind::Exclusive), Alone(flush)).await;
         }
-        self.version.pool.remove(self);
+        self.pool().remove(self);
         self.kill().await;
     }
 
@@ -96,9 +97,9 @@ impl Instance {
         if !is_first {
             return death;
         }
-        let was_in_use = !self.is_fresh && self.version.pool.remove(self);
+        let was_in_use = !self.is_fresh && self.pool().remove(self);
         if death.fate == Fate::Late || death.fate == Fate::Killed && was_in_use {
-            self.version.slot.counters.kills.fetch_add(1, Relaxed);
+            self.definition.log.counters.kills.fetch_add(1, Relaxed);
         }
         if death.fate != Fate::Killed && self.reports.load(SeqCst) {
             self.context.report(death.error.clone(), if self.is_fresh { Cause::Contained } else { cause });
@@ -117,7 +118,12 @@ impl Instance {
 
     /// Polls guest code until it finishes, outlasts its limit or is killed.
     /// Code that finishes in its first poll costs no timer and no waker.
-    pub(super) async fn watch<F: Future>(&self, purpose: &Purpose, mut work: Pin<&mut F>) -> Result<F::Output, Death> {
+    pub(super) async fn watch<F: Future>(
+        &self,
+        deadline: &Deadline,
+        cause: Cause,
+        mut work: Pin<&mut F>,
+    ) -> Result<F::Output, Death> {
         let unfinished = Unfinished(self);
         let mut ending = None;
         let outcome = poll_fn(|cx| {
@@ -129,17 +135,20 @@ impl Instance {
                 return Poll::Ready(Ok(output));
             }
             // A guest that uses up the task's budget on I/O must not keep its own timer from being seen.
-            let ending = ending.get_or_insert_with(|| Box::pin(unconstrained(self.ending(purpose))));
+            let ending = ending.get_or_insert_with(|| Box::pin(unconstrained(self.ending(deadline))));
             ending.as_mut().poll(cx).map(Err)
         });
-        let outcome = outcome.await.map_err(|death| self.end(death, purpose.cause()));
+        let outcome = outcome.await.map_err(|death| self.end(death, cause));
         std::mem::forget(unfinished);
         outcome
     }
 
-    async fn ending(&self, purpose: &Purpose) -> Death {
-        match self.dead.run_until_cancelled(purpose.overrun(self)).await {
-            Some(message) => Death { fate: Fate::Late, error: Error::new(ErrorKind::Timeout, message) },
+    async fn ending(&self, deadline: &Deadline) -> Death {
+        match self.dead.run_until_cancelled(deadline.expired(self)).await {
+            Some(what) => {
+                let message = format!("The component {} was killed: {what}", self.name());
+                Death { fate: Fate::Late, error: Error::new(ErrorKind::Timeout, message) }
+            }
             None => Death::killed(self),
         }
     }

@@ -1,77 +1,213 @@
-//! A store, with its limits, and the component instance in it.
+//! A guest as a call sees it, whether it is plain or async, so that each kind of call is written once.
 
-use std::pin::pin;
-use std::sync::Arc;
+use std::mem::{replace, swap};
 
-use cotillion_lifecycle::{Cause, Error, ErrorKind};
-use tokio::sync::OwnedSemaphorePermit;
-use wasmtime::{AsContextMut, Result, Store, component};
-use wasmtime_wasi::I32Exit;
+use futures::future::{BoxFuture, OptionFuture};
+use wasmtime::component::{self, Accessor, AccessorTask, ComponentNamedList, Lift, Lower, ResourceAny};
+use wasmtime::{AsContextMut, Result, StoreContextMut, bail};
 
-use super::{Death, Door, Errand, Fate, Instance, Purpose, State};
-use crate::ticker;
+use super::{CallContext, Export, Instance, Linkable, StoreData};
+use crate::value::{Arguments, Local, Message, with_flat_count};
 
-/// WASI's own calls need some room, however low `limits.message` is.
-const LEAST_FUEL: u64 = 1 << 20;
+/// What is done in an instance. An error kills it.
+///
+/// Calls between components have types of their own, which spares them a box. For the rest there is [`Guest::job`].
+pub(crate) trait Job<T>: Send + 'static {
+    /// Whether it must run outside an async instance's event loop.
+    const NEEDS_WHOLE_STORE: bool = false;
 
-/// Wasmtime's records of an async call: its task, its thread, its waitable set and so on.
-const RECORDS_PER_CALL: usize = 8;
-
-pub(super) struct Guest {
-    pub store: Store<State>,
-    pub exports: component::Instance,
-    /// In the recycling engine. After the store, which must give its memory back first.
-    _place: Option<OwnedSemaphorePermit>,
+    fn run(self, guest: &mut Guest<'_>) -> impl Future<Output = Result<T>> + Send;
 }
 
-impl Guest {
-    pub async fn instantiate(
-        instance: &Arc<Instance>,
-        place: Option<OwnedSemaphorePermit>,
-    ) -> Result<Box<Self>, Death> {
-        let mut store = new_store(instance).map_err(|error| {
-            let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
-            instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
-        })?;
-        let outcome =
-            instance.watch(&Purpose::Instantiation, pin!(instance.program.pre.instantiate_async(&mut store))).await?;
-        match outcome {
-            Ok(exports) => Ok(Box::new(Self { store, exports, _place: place })),
-            Err(error) => Err(instance.end(explain(&mut store, &error), Cause::Died)),
+impl<T, F> Job<T> for F
+where
+    F: for<'a, 'b> FnOnce(&'a mut Guest<'b>) -> BoxFuture<'a, Result<T>> + Send + 'static,
+{
+    fn run(self, guest: &mut Guest<'_>) -> impl Future<Output = Result<T>> + Send {
+        self(guest)
+    }
+}
+
+/// A job that needs the whole store, as a destructor or a flush does.
+pub(crate) struct Alone<J>(pub J);
+
+impl<T, J: Job<T>> Job<T> for Alone<J> {
+    const NEEDS_WHOLE_STORE: bool = true;
+
+    fn run(self, guest: &mut Guest<'_>) -> impl Future<Output = Result<T>> + Send {
+        self.0.run(guest)
+    }
+}
+
+pub(crate) struct Guest<'a> {
+    pub instance: &'a Instance,
+    access: Access<'a>,
+    exports: component::Instance,
+    is_recycled: bool,
+    /// It is in the store's data while the guest runs.
+    call: CallContext,
+}
+
+enum Access<'a> {
+    Whole(StoreContextMut<'a, StoreData>),
+    /// The store is running other calls too.
+    Shared(&'a Accessor<StoreData>),
+}
+
+impl<'a> Guest<'a> {
+    pub(super) fn whole(
+        store: StoreContextMut<'a, StoreData>,
+        instance: &'a Instance,
+        exports: component::Instance,
+        is_recycled: bool,
+        call: CallContext,
+    ) -> Self {
+        Self { instance, access: Access::Whole(store), exports, is_recycled, call }
+    }
+
+    pub(super) fn shared(
+        accessor: &'a Accessor<StoreData>,
+        instance: &'a Instance,
+        exports: component::Instance,
+        call: CallContext,
+    ) -> Self {
+        Self { instance, access: Access::Shared(accessor), exports, is_recycled: false, call }
+    }
+
+    /// Gives a closure the bounds of a job, which Rust does not infer through the trait.
+    pub fn job<T, F>(job: F) -> F
+    where
+        F: for<'x, 'y> FnOnce(&'x mut Guest<'y>) -> BoxFuture<'x, Result<T>> + Send + 'static,
+    {
+        job
+    }
+
+    /// Ends a call that has succeeded. That is also the time to look at what background tasks have found.
+    pub(super) fn settle(&mut self) {
+        self.with(|mut store, call| {
+            let background = store.data_mut().call.holdings.take();
+            [call.holdings.take(), background].into_iter().flatten().for_each(|mut it| it.settle(store.data()));
+        });
+    }
+
+    pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, StoreData>, &mut CallContext) -> T) -> T {
+        match &mut self.access {
+            Access::Whole(store) => act(store.as_context_mut(), &mut self.call),
+            Access::Shared(accessor) => accessor.with(|mut access| act(access.as_context_mut(), &mut self.call)),
         }
     }
 
-    /// Gives a job the whole store.
-    pub fn door<'a>(&'a mut self, instance: &'a Instance, errand: Errand) -> Door<'a> {
-        self.store.set_epoch_deadline(1);
-        Door::whole(self.store.as_context_mut(), instance, self.exports, errand)
+    pub async fn call<P, R>(&mut self, export: Export<P, R>, params: P) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        match self.access {
+            Access::Whole(_) => self.call_alone(export, params).await,
+            Access::Shared(accessor) => Box::pin(self.call_among_others(accessor, export, params)).await,
+        }
     }
 
-    pub fn explain(&mut self, error: &wasmtime::Error) -> Death {
-        explain(&mut self.store, error)
+    /// Calls a function whose types only the plan knows.
+    pub async fn call_linked(&mut self, function: &Linkable, arguments: Message<Local>) -> Result<Message<Local>> {
+        let arguments = Arguments(arguments);
+        match (&self.access, function.results) {
+            (Access::Whole(_), 0) => Ok(self.call_alone(function.export::<0>(), arguments).await?.0),
+            (Access::Whole(_), 1) => Ok(self.call_alone(function.export::<1>(), arguments).await?.0),
+            (Access::Whole(_), _) => Ok(self.call_alone(function.export::<17>(), arguments).await?.0),
+            (&Access::Shared(accessor), results) => {
+                let call: BoxFuture<'_, _> = with_flat_count!(results, FLAT => Box::pin(async move {
+                    Ok(self.call_among_others(accessor, function.export::<FLAT>(), arguments).await?.0)
+                }));
+                call.await
+            }
+        }
+    }
+
+    /// Runs a resource's destructor.
+    pub async fn destroy(&mut self, resource: ResourceAny) -> Result<()> {
+        let Access::Whole(store) = &mut self.access else { bail!("a destructor needs the whole store") };
+        swap(&mut store.data_mut().call, &mut self.call);
+        resource.resource_drop_async(&mut *store).await?;
+        swap(&mut store.data_mut().call, &mut self.call);
+        Ok(())
+    }
+
+    /// Waits for the tasks that an async guest has left running.
+    pub async fn background_tasks(&mut self) {
+        if let Access::Shared(accessor) = self.access {
+            std::future::poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)).await;
+        }
+    }
+
+    /// Counts those tasks as one request, for a guest that cannot call `begin-request` itself.
+    pub fn count_background_tasks(&mut self) -> Result<()> {
+        let is_counted = self.with(|mut store, _| {
+            let data = store.data_mut();
+            data.lingering.replace(data.instance.context.begin_request()).is_some()
+        });
+        match self.access {
+            // Wasmtime wakes only the latest of those who wait for the tasks.
+            Access::Shared(accessor) if !is_counted => accessor.spawn(Linger).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets out what a guest that has finished has written.
+    pub async fn flush(&mut self) {
+        if let Access::Whole(store) = &mut self.access {
+            let StoreData { extensions, table, .. } = store.data_mut();
+            for (_, state) in extensions {
+                OptionFuture::from(state.flush(table)).await;
+            }
+        }
+    }
+
+    async fn call_alone<P, R>(&mut self, export: Export<P, R>, params: P) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let Access::Whole(store) = &mut self.access else { bail!("this call needs the whole store") };
+        let function = export.of(&mut *store, self.exports, self.is_recycled)?;
+        swap(&mut store.data_mut().call, &mut self.call);
+        let result = function.call_async(&mut *store, params).await;
+        swap(&mut store.data_mut().call, &mut self.call);
+        result
+    }
+
+    async fn call_among_others<P, R>(
+        &mut self,
+        accessor: &Accessor<StoreData>,
+        export: Export<P, R>,
+        params: P,
+    ) -> Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let exports = self.exports;
+        let (function, call) = self.with(|mut store, context| {
+            let function = export.of(&mut store, exports, false)?;
+            let call = function.start_call_concurrent(&mut store, params)?;
+            store.data_mut().calls.insert(call.task(), replace(context, CallContext::background()));
+            wasmtime::error::Ok((function, call))
+        })?;
+        let task = call.task();
+        let result = function.finish_call_concurrent(accessor, call).await;
+        self.with(|mut store, call| {
+            *call = store.data_mut().calls.remove(&task).unwrap_or_else(CallContext::background);
+        });
+        result
     }
 }
 
-fn new_store(instance: &Arc<Instance>) -> Result<Store<State>> {
-    let limits = instance.version.settings.limits;
-    let mut store = Store::new(instance.program.pre.engine(), State::new(instance)?);
-    store.limiter(|state| state.sandbox.limiter());
-    store.set_hostcall_fuel(limits.message.max(LEAST_FUEL) as usize);
-    State::fit_handles(store.as_context_mut());
-    if let Some(tasks) = store.concurrent_resource_table() {
-        tasks.set_max_capacity(limits.handles as usize + super::MOST_AT_ONCE as usize * RECORDS_PER_CALL);
-    }
-    store.epoch_deadline_callback(|_| Ok(ticker::at_deadline()));
-    store.set_epoch_deadline(1);
-    Ok(store)
-}
+struct Linger;
 
-fn explain(store: &mut Store<State>, error: &wasmtime::Error) -> Death {
-    let fate = if matches!(error.downcast_ref(), Some(I32Exit(0))) { Fate::Exited } else { Fate::Trapped };
-    let mut explained = store.data_mut().sandbox.explain(error);
-    if error.chain().any(|cause| cause.to_string().starts_with("mmap failed to reserve")) {
-        let help = "the process is out of address space; set `engine.reservation` lower, such as \"64MiB\"";
-        explained = Error::new(ErrorKind::Host, format!("{explained}: {help}"));
+impl AccessorTask<StoreData> for Linger {
+    async fn run(self, accessor: &Accessor<StoreData>) -> Result<()> {
+        std::future::poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)).await;
+        accessor.with(|mut access| access.data_mut().lingering = None);
+        Ok(())
     }
-    Death { fate, error: explained }
 }

@@ -1,54 +1,56 @@
-//! One instance of a component: a store of its own, and the calls into it.
+//! One instance of a component: a store of its own, the calls into it, and its death.
 
+mod concurrent;
+mod context;
+mod data;
 mod death;
-mod door;
-mod errand;
+mod definition;
+mod explain;
+mod extension;
 mod guest;
-mod purpose;
-mod shared;
-mod state;
+mod memory;
+mod store;
+mod template;
 
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use cotillion_lifecycle::{Cause, Context, HookKind};
+use cotillion_lifecycle::pool::{self, Pool, Pooled};
+use cotillion_lifecycle::{Cause, Context, Error, ErrorKind};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use context::{CallContext, Caller, Deadline, Holdings, Watchdog};
+pub use data::StoreData;
 pub(crate) use death::{Death, Fate};
-pub(crate) use door::{Door, Job};
-pub(crate) use errand::Errand;
-pub(crate) use purpose::Purpose;
-pub(crate) use state::State;
+pub(crate) use definition::Definition;
+pub(crate) use extension::{AnyExtension, Configured};
+pub use extension::{ComponentInfo, Ending, Extension, ExtensionState, InstanceInfo};
+pub(crate) use guest::{Alone, Guest, Job};
+use store::GuestStore;
+pub(crate) use template::{Export, Linkable, Template};
 
-use crate::Kind;
-use crate::call::Objects;
-use crate::pool::Lease;
-use crate::program::Program;
-use crate::version::Version;
-use guest::Guest;
+pub(crate) type Lease = pool::Lease<Instance>;
 
-/// How many calls an async instance takes at once, and how many fresh instances a component may have.
+/// How many calls an async or native instance takes at once, and how many fresh instances a component may have.
 const MOST_AT_ONCE: u32 = 256;
-
-/// A hook's kind and name.
-pub(crate) type CheckId = (HookKind, Arc<str>);
 
 pub(crate) struct Instance {
     pub id: u64,
-    pub version: Arc<Version>,
-    /// The version's, or the recycled form of that.
-    pub program: Arc<Program>,
+    pub definition: Arc<Definition>,
     pub context: Context,
-    /// The resources that it has made for others.
-    pub objects: Objects,
-    /// The hooks that it has registered.
-    pub hooks: Mutex<Vec<CheckId>>,
+    /// How many of its resources others hold.
+    pub objects: AtomicUsize,
+    /// The state of a native provider, once it has started.
+    pub native: OnceLock<Arc<dyn Any + Send + Sync>>,
     runner: Runner,
-    /// It was made for one request, and has no seat in the pool.
+    /// It was made for one request, and is not in the pool.
     is_fresh: bool,
     /// False while a start, stop or run is there to give a death as its own error.
     reports: AtomicBool,
@@ -60,67 +62,71 @@ pub(crate) struct Instance {
 
 enum Runner {
     /// A call takes the store, and runs in the caller's task.
-    Exclusive(Mutex<Option<Box<Guest>>>),
+    Exclusive(Mutex<Option<Box<GuestStore>>>),
     /// A task of the instance's own has the store, and keeps the guest's tasks going between calls.
-    Shared(shared::Sender),
-    /// It has no store, and stands for the fresh instance that each call gets.
-    Fresh,
+    Concurrent(concurrent::Sender),
+    /// It has no store: it is native, or stands for the fresh instance that each call gets.
+    Storeless,
+}
+
+impl Pooled for Instance {
+    fn pool(&self) -> &Pool<Self> {
+        &self.definition.pool
+    }
+
+    fn id(&self) -> u64 {
+        self.id
+    }
 }
 
 /// A fresh instance, which ends when this is dropped.
-struct OneUse(Arc<Instance>);
+struct Fresh(Arc<Instance>);
 
-impl Drop for OneUse {
+impl Drop for Fresh {
     fn drop(&mut self) {
         self.0.end(Death::killed(&self.0), Cause::Contained);
     }
 }
 
 impl Instance {
-    /// Instantiates a component and seats it in its pool, leased to its start.
-    pub async fn create(version: Arc<Version>, context: Context) -> Result<Lease, Death> {
-        let has_store = version.kind != Kind::Handler;
-        let instance = Self::instantiate(version, context, None, has_store).await?;
-        if !has_store {
+    /// Instantiates a component and adds it to its pool, leased to its start.
+    pub async fn create(definition: Arc<Definition>, context: Context) -> Result<Lease, Death> {
+        let instance = Self::instantiate(definition, context, None).await?;
+        if instance.definition.kind.is_per_request() {
             // What cannot be instantiated should fail the start, rather than every request.
             instance.fresh().await?;
         }
         let capacity = if matches!(instance.runner, Runner::Exclusive(_)) { 1 } else { MOST_AT_ONCE };
-        let lease = instance.version.pool.add(&instance, capacity);
+        let lease = instance.pool().add(instance.definition.terms.id, &instance, capacity);
         // An async instance's own tasks can have ended it already.
-        instance.death.get().cloned().inspect(|_| _ = instance.version.pool.remove(&instance)).map_or(Ok(lease), Err)
+        instance.death.get().cloned().inspect(|_| _ = instance.pool().remove(&instance)).map_or(Ok(lease), Err)
     }
 
-    async fn fresh(&self) -> Result<OneUse, Death> {
-        Self::instantiate(self.version.clone(), self.context.clone(), Some(self), true).await.map(OneUse)
+    async fn fresh(&self) -> Result<Fresh, Death> {
+        Self::instantiate(self.definition.clone(), self.context.clone(), Some(self)).await.map(Fresh)
     }
 
     async fn instantiate(
-        version: Arc<Version>,
+        definition: Arc<Definition>,
         context: Context,
         parent: Option<&Self>,
-        has_store: bool,
     ) -> Result<Arc<Self>, Death> {
         static IDS: AtomicU64 = AtomicU64::new(0);
-        let (runner, orders) = match (has_store, version.program.is_async) {
-            (false, _) => (Runner::Fresh, None),
-            (true, false) => (Runner::Exclusive(Mutex::new(None)), None),
-            (true, true) => {
-                let (sender, orders) = shared::channel();
-                (Runner::Shared(sender), Some(orders))
+        let template = definition.template.clone().filter(|_| parent.is_some() || !definition.kind.is_per_request());
+        let (runner, orders) = match &template {
+            None => (Runner::Storeless, None),
+            Some(template) if !template.program.is_async => (Runner::Exclusive(Mutex::new(None)), None),
+            Some(_) => {
+                let (sender, orders) = concurrent::channel();
+                (Runner::Concurrent(sender), Some(orders))
             }
-        };
-        let (program, place) = match parent {
-            Some(_) => version.program.for_one_request(),
-            None => (version.program.clone(), None),
         };
         let instance = Arc::new(Self {
             id: IDS.fetch_add(1, Relaxed),
-            version,
-            program,
+            definition,
             context,
-            objects: Objects::default(),
-            hooks: Mutex::default(),
+            objects: AtomicUsize::new(0),
+            native: OnceLock::new(),
             runner,
             is_fresh: parent.is_some(),
             reports: AtomicBool::new(parent.is_some_and(|parent| parent.reports.load(SeqCst))),
@@ -128,68 +134,70 @@ impl Instance {
             dead: parent.map_or_else(CancellationToken::new, |parent| parent.dead.child_token()),
             stores: parent.map_or_else(TaskTracker::new, |parent| parent.stores.clone()),
         });
-        if has_store {
-            let guest = Guest::instantiate(&instance, place).await?;
+        if let Some(template) = template {
+            let store = GuestStore::instantiate(&instance, &template).await?;
             match orders {
-                Some(orders) => drop(tokio::spawn(shared::serve(instance.clone(), guest, orders))),
-                None => instance.put_back(guest),
+                Some(orders) => drop(tokio::spawn(concurrent::serve(instance.clone(), store, orders))),
+                None => instance.put_back(store),
             }
         }
         Ok(instance)
     }
 
     pub fn name(&self) -> &str {
-        self.version.name()
+        self.definition.name()
     }
 
-    pub fn has_check(&self, check: &CheckId) -> bool {
-        self.hooks.lock().contains(check)
-    }
-
-    /// Whether a death goes to the lifecycle as a failure. Gives the death if it has come already.
+    /// Says whether a death goes to the lifecycle as a failure. Returns the death if it has come already.
     pub fn set_reporting(&self, reports: bool) -> Result<(), Death> {
         self.reports.store(reports, SeqCst);
         self.death.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Runs guest code. The caller holds a lease. Dropping the future kills the instance.
-    pub async fn execute<T: Send + 'static>(
-        &self,
-        purpose: &Purpose,
-        errand: Errand,
-        job: impl Job<T>,
-    ) -> Result<T, Death> {
+    pub async fn execute<T: Send + 'static>(&self, mut call: CallContext, job: impl Job<T>) -> Result<T, Death> {
         // One function, since each layer of futures would copy the job and its output again.
         let fresh = match self.runner {
-            Runner::Fresh => Some(Box::pin(self.fresh()).await?),
+            Runner::Storeless if self.definition.kind.is_per_request() => Some(Box::pin(self.fresh()).await?),
             _ => None,
         };
-        let this = fresh.as_ref().map_or(self, |fresh| &fresh.0);
+        let (this, cause) = (fresh.as_ref().map_or(self, |fresh| &fresh.0), call.cause());
         let taken = match &this.runner {
-            Runner::Shared(sender) => return Box::pin(sender.execute(this, purpose, errand, job)).await,
+            Runner::Concurrent(sender) => return Box::pin(sender.execute(this, call, job)).await,
             Runner::Exclusive(slot) => slot.lock().take(),
-            Runner::Fresh => unreachable!("a fresh instance has a store"),
+            Runner::Storeless => None,
         };
-        let mut guest = taken.ok_or_else(|| this.end(Death::killed(this), purpose.cause()))?;
-        let mut door = guest.door(this, errand);
-        let outcome = this.watch(purpose, pin!(job.run(&mut door))).await?;
+        let mut store = taken.ok_or_else(|| this.end(Death::killed(this), cause))?;
+        let deadline = std::mem::take(&mut call.deadline);
+        let mut guest = store.enter(this, call);
+        let outcome = this.watch(&deadline, cause, pin!(job.run(&mut guest))).await?;
         match outcome {
             Ok(output) => {
-                door.settle();
-                this.put_back(guest);
+                guest.settle();
+                this.put_back(store);
                 Ok(output)
             }
-            Err(error) => Err(this.end(guest.explain(&error), purpose.cause())),
+            Err(error) => Err(this.end(store.explain(&error), cause)),
         }
     }
 
+    /// Runs a native provider's code as [`execute`](Self::execute) runs a guest's. A panic ends the instance.
+    pub async fn execute_native<T>(&self, call: CallContext, work: impl Future<Output = T>) -> Result<T, Death> {
+        let _alive = self.stores.token();
+        let work = pin!(AssertUnwindSafe(work).catch_unwind());
+        self.watch(&call.deadline, call.cause(), work).await?.map_err(|_| {
+            let error = Error::new(ErrorKind::Trap, format!("The component {} panicked", self.name()));
+            self.end(Death { fate: Fate::Trapped, error }, call.cause())
+        })
+    }
+
     /// Keeps the store for the next call, unless the instance has been killed meanwhile.
-    fn put_back(&self, guest: Box<Guest>) {
+    fn put_back(&self, store: Box<GuestStore>) {
         if let Runner::Exclusive(slot) = &self.runner
             && let mut slot = slot.lock()
             && !self.is_dead()
         {
-            *slot = Some(guest);
+            *slot = Some(store);
         }
     }
 }

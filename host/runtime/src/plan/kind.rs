@@ -22,26 +22,48 @@ pub enum Kind {
     BackgroundCommand,
     /// It only exports functions for others to call.
     Library,
+    /// A native [provider](crate::Provider).
+    Native,
 }
+
+// The interfaces that the host itself calls, each in every form that a guest may export, the preferred one first.
+pub(crate) const LIFECYCLE: &[&str] =
+    &["cotillion:lifecycle/lifecycle@0.1.0", "cotillion:lifecycle-async/lifecycle@0.1.0"];
+pub(crate) const CALLABLE: &[&str] =
+    &["cotillion:lifecycle/callable@0.1.0", "cotillion:lifecycle-async/callable@0.1.0"];
+pub(crate) const WORKER: &[&str] = &["cotillion:lifecycle/worker@0.1.0", "cotillion:lifecycle-async/worker@0.1.0"];
+pub(crate) const HOOKS: &[&str] = &["cotillion:lifecycle/hooks@0.1.0", "cotillion:lifecycle-async/hooks@0.1.0"];
+pub(crate) const HANDLER: &[&str] = &["wasi:http/handler@0.3.0", "wasi:http/incoming-handler@0.2.0"];
+pub(crate) const RUN: &[&str] = &["wasi:cli/run@0.3.0", "wasi:cli/run@0.2.0"];
 
 impl Kind {
     /// `None` if nothing that it exports could be used.
     pub(crate) fn of(program: &Program, settings: Option<&Settings>) -> Option<Self> {
-        let known = &program.known;
         Some(match settings.and_then(|settings| settings.run) {
             Some(Run::Once) => Self::Command,
             Some(Run::Background) => Self::BackgroundCommand,
-            None if known.lifecycle.is_some() => Self::Service,
-            None if known.handler.is_some() && settings.is_some_and(|it| it.instances.is_some()) => Self::WarmHandler,
-            None if known.handler.is_some() => Self::Handler,
-            None if known.run.is_some() => Self::Command,
-            None if !program.functions.is_empty() => Self::Library,
+            None if program.exports_any(LIFECYCLE) => Self::Service,
+            None if program.exports_any(HANDLER) && settings.is_some_and(|it| it.instances.is_some()) => {
+                Self::WarmHandler
+            }
+            None if program.exports_any(HANDLER) => Self::Handler,
+            None if program.exports_any(RUN) => Self::Command,
+            None if program.exports.iter().any(|interface| !interface.functions.is_empty()) => Self::Library,
             None => return None,
         })
     }
 
     /// Whether it keeps instances that other components can call.
     pub(crate) fn takes_calls(self) -> bool {
-        matches!(self, Self::Service | Self::WarmHandler | Self::Library)
+        matches!(self, Self::Service | Self::WarmHandler | Self::Library | Self::Native)
+    }
+
+    pub(crate) fn is_per_request(self) -> bool {
+        self == Self::Handler
+    }
+
+    /// Whether its instance ends with its one call.
+    pub(crate) fn is_command(self) -> bool {
+        matches!(self, Self::Command | Self::BackgroundCommand)
     }
 }

@@ -1,26 +1,18 @@
 //! Finding the provider of each import.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::types::{Comparison, Origins};
-use super::{Kind, Link};
-use crate::Manifest;
-use crate::manifest::Settings;
-use crate::program::{Interface, Program};
-use crate::unfit::Unfit;
+use super::types::{Comparison, Difference, Origins};
+use super::{Blueprint, Code, Kind, Link};
+use crate::error::LoadError;
+use crate::manifest::{Manifest, Settings};
+use crate::program::Interface;
 
-/// One component's links.
-#[derive(Default)]
-pub(super) struct Resolved {
-    pub links: Vec<Link>,
-    /// For each function that it imports: the provider's place in the manifest, and the function's in its program.
-    pub targets: Vec<(usize, usize)>,
-}
-
-pub(super) struct Linker<'a> {
-    manifest: &'a Manifest,
-    programs: &'a [Arc<Program>],
+pub(crate) struct Resolver<'a> {
+    pub(super) manifest: &'a Manifest,
+    codes: &'a [Code],
+    /// Whether the host provides an interface, which is named without its version.
+    is_hosts: &'a dyn Fn(&str) -> bool,
     /// By an interface's name without its version.
     exporters: HashMap<&'a str, Vec<Exporter<'a>>>,
     /// For each component so far.
@@ -34,22 +26,31 @@ struct Exporter<'a> {
     interface: &'a Interface,
 }
 
-impl<'a> Linker<'a> {
-    pub fn new(manifest: &'a Manifest, programs: &'a [Arc<Program>]) -> Self {
+/// A component's links, and the native provider behind each.
+type Resolved = (Vec<Link>, Vec<Option<String>>);
+
+impl<'a> Resolver<'a> {
+    /// `codes` are in the manifest's order.
+    pub fn new(manifest: &'a Manifest, codes: &'a [Code], is_hosts: &'a dyn Fn(&str) -> bool) -> Self {
         let mut exporters = HashMap::<_, Vec<_>>::new();
-        for (index, (name, program)) in manifest.components.keys().zip(programs).enumerate() {
-            for interface in &program.exports {
+        for (index, (name, code)) in manifest.components.keys().zip(codes).enumerate() {
+            for interface in code.exports() {
                 exporters.entry(interface.name.base()).or_default().push(Exporter { index, name, interface });
             }
         }
-        Self { manifest, programs, exporters, origins: Vec::new() }
+        Self { manifest, codes, is_hosts, exporters, origins: Vec::new() }
     }
 
-    /// Call it for each component, in the manifest's order.
-    pub fn resolve(&mut self, name: &str, settings: &Settings) -> Result<Resolved, Unfit> {
-        let program = &self.programs[self.origins.len()];
-        let mut origins = Origins::new(program);
-        let resolved = self.resolve_with(name, settings, program, &mut origins);
+    /// The origins of the resources that `code` takes from the host, and what it imports from components.
+    fn imports<'c>(&self, code: &'c Code) -> (Origins, Vec<&'c Interface>) {
+        let imports = code.program().into_iter().flat_map(|program| &program.imports);
+        let (from_host, linked): (Vec<_>, _) = imports.partition(|import| (self.is_hosts)(import.name.base()));
+        (Origins::new(from_host.into_iter()), linked)
+    }
+
+    pub(super) fn resolve(&mut self, name: &str, settings: &Settings) -> Result<Resolved, LoadError> {
+        let (mut origins, imports) = self.imports(&self.codes[self.origins.len()]);
+        let resolved = self.resolve_with(name, settings, &imports, &mut origins);
         self.origins.push(origins);
         resolved
     }
@@ -58,16 +59,15 @@ impl<'a> Linker<'a> {
         &self,
         name: &str,
         settings: &Settings,
-        program: &Program,
+        imports: &[&Interface],
         origins: &mut Origins,
-    ) -> Result<Resolved, Unfit> {
-        let imports = &program.imports.linked;
+    ) -> Result<Resolved, LoadError> {
         if let Some(unused) = settings.links.keys().find(|key| !imports.iter().any(|import| import.name.is_called(key)))
         {
             let names: Vec<_> = imports.iter().map(|import| import.name.to_string()).collect();
             let help =
                 if names.is_empty() { "remove it".to_owned() } else { format!("it imports {}", names.join(", ")) };
-            return Err(Unfit::new(format!("{name} does not import {unused} from a component"))
+            return Err(LoadError::new(format!("{name} does not import {unused} from a component"))
                 .key("links")
                 .help(help));
         }
@@ -79,20 +79,56 @@ impl<'a> Linker<'a> {
                 Err(_) if import.functions.is_empty() => continue,
                 found => found?,
             };
-            let mut comparison =
-                Comparison { importer: origins, provider: (provider.index, &self.origins[provider.index]) };
-            comparison.interfaces(import, provider.interface).map_err(|difference| {
-                Unfit::new(format!("{name} cannot import {} from {}: {difference}", import.name, provider.name))
+            self.compare(import, origins, provider.index, provider.interface).map_err(|difference| {
+                LoadError::new(format!("{name} cannot import {} from {}: {difference}", import.name, provider.name))
                     .help(difference.help())
             })?;
-            let functions = import.functions.keys().map(|function| provider.interface.functions[function].index);
-            resolved.targets.extend(functions.map(|function| (provider.index, function)));
-            resolved.links.push(Link { interface: import.name.to_string(), provider: provider.name.to_owned() });
+            let link = Link { interface: import.name.to_string(), provider: provider.name.to_owned() };
+            resolved.extend([(link, self.codes[provider.index].native().map(str::to_owned))]);
         }
         Ok(resolved)
     }
 
-    fn provider(&self, name: &str, settings: &Settings, import: &Interface) -> Result<Exporter<'a>, Unfit> {
+    fn compare(
+        &self,
+        import: &Interface,
+        importer: &mut Origins,
+        provider: usize,
+        export: &Interface,
+    ) -> Result<(), Difference> {
+        match self.codes[provider] {
+            Code::Wasm(_) => {
+                Comparison { importer, provider: (provider, &self.origins[provider]) }.interfaces(import, export)
+            }
+            Code::Native(..) => Ok(()),
+        }
+    }
+
+    /// Once every component is planned: for each of them, which of these versions of earlier plans could not call it.
+    pub fn misfits<'b, Id: Copy>(
+        &self,
+        callers: impl Iterator<Item = (Id, &'b Blueprint)>,
+    ) -> HashMap<String, Vec<Id>> {
+        let mut misfits = HashMap::<_, Vec<_>>::new();
+        for (id, caller) in callers.filter(|(_, caller)| !caller.planned.links.is_empty()) {
+            let (mut origins, imports) = self.imports(&caller.code);
+            for (link, native) in caller.planned.links.iter().zip(&caller.natives) {
+                let Some((index, _, provider)) = self.manifest.components.get_full(&link.provider) else { continue };
+                let (code, import) = (&self.codes[index], imports.iter().find(|it| it.name.as_str() == link.interface));
+                let export =
+                    import.and_then(|import| Some((import, &code.exports()[import.name.best_match(code.exports())?])));
+                let fits = code.native() == native.as_deref()
+                    && code.kind(&provider.settings).is_some_and(Kind::takes_calls)
+                    && export.is_some_and(|(import, export)| self.compare(import, &mut origins, index, export).is_ok());
+                if !fits {
+                    misfits.entry(link.provider.clone()).or_default().push(id);
+                }
+            }
+        }
+        misfits
+    }
+
+    fn provider(&self, name: &str, settings: &Settings, import: &Interface) -> Result<Exporter<'a>, LoadError> {
         let wanted = &import.name;
         let chosen = settings.links.get(wanted.as_str()).or_else(|| settings.links.get(wanted.base()));
         let exporters = self.exporters.get(wanted.base()).into_iter().flatten().copied();
@@ -111,21 +147,21 @@ impl<'a> Linker<'a> {
             ([only], ..) => Ok(*only),
             ([first, ..], ..) => {
                 let names: Vec<_> = usable.iter().take(10).map(|it| it.name).collect();
-                Err(Unfit::new(format!("{needs}, which more than one component exports: {}", names.join(", ")))
+                Err(LoadError::new(format!("{needs}, which more than one component exports: {}", names.join(", ")))
                     .help(format!("choose one: `links = {{ \"{}\" = \"{}\" }}`", wanted.base(), first.name)))
             }
             ([], Some(first), _) => {
                 // An earlier exporter is the one that was most likely meant, and the manifest has those first.
                 let (why, help) = self.obstacle(name, settings, first).expect("it would be usable otherwise");
-                Err(Unfit::new(format!("{needs} from {}, which {why}", first.name)).help(help))
+                Err(LoadError::new(format!("{needs} from {}, which {why}", first.name)).help(help))
             }
             ([], None, Some(other)) => {
-                Err(Unfit::new(format!("{needs}, but {} exports {}", other.name, other.interface.name))
+                Err(LoadError::new(format!("{needs}, but {} exports {}", other.name, other.interface.name))
                     .help("build both against compatible versions: the same major, or for 0.x the same minor"))
             }
             ([], None, None) => Err(match chosen {
-                Some(chosen) => Unfit::new(format!("{needs}, but {chosen} does not export it")).key("links"),
-                None => Unfit::new(format!("{needs}, which neither the host nor any component provides"))
+                Some(chosen) => LoadError::new(format!("{needs}, but {chosen} does not export it")).key("links"),
+                None => LoadError::new(format!("{needs}, which neither the host nor any component provides"))
                     .help("put a component that exports it before this one, or take the import out of its world"),
             }),
         }
@@ -135,7 +171,7 @@ impl<'a> Linker<'a> {
     fn obstacle(&self, name: &str, settings: &Settings, exporter: &Exporter<'_>) -> Option<(String, String)> {
         let (manifest, provider) = (self.manifest, exporter.name);
         let move_it = || format!("put {provider} before {name} in `system.order`");
-        let kind = Kind::of(&self.programs[exporter.index], Some(&manifest.components[exporter.index].settings));
+        let kind = self.codes[exporter.index].kind(&manifest.components[exporter.index].settings);
         if manifest.is_before(name, provider) {
             Some(("starts later".to_owned(), move_it()))
         } else if !manifest.is_before(provider, name) {

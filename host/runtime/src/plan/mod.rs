@@ -1,46 +1,28 @@
-//! A manifest that has been compiled, checked and linked.
+//! From settings and programs to plain data: how each component runs, what it links to, and what differs between two plans.
 
 mod checks;
+mod grants;
 mod kind;
 mod links;
-mod steps;
 mod types;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use indexmap::IndexMap;
 use serde::Serialize;
 
+pub(crate) use checks::warnings;
+pub(crate) use grants::needs;
 pub use kind::Kind;
+pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
+pub(crate) use links::Resolver;
 
-use crate::loader::{Platform, Problems};
-use crate::manifest::Settings;
-use crate::program::Program;
-use crate::reload::Previous;
-use crate::sandbox::{Secrets, Trust};
-use crate::unfit::Unfit;
-use crate::version::{Blueprint, Directory, Target, Version, Wiring};
-use crate::{Diagnostic, Manifest};
-use links::{Linker, Resolved};
-
-/// A system that is ready to start. Give it to a [`Host`](crate::Host), or take its [`steps`](Self::steps).
-pub struct Plan {
-    pub(crate) platform: Arc<Platform>,
-    manifest: Arc<Manifest>,
-    entries: IndexMap<String, Entry>,
-    warnings: Vec<Diagnostic>,
-}
-
-struct Entry {
-    planned: Planned,
-    version: Arc<Version>,
-    wiring: Arc<Wiring>,
-}
+use crate::error::LoadError;
+use crate::manifest::{Diagnostic, Manifest, Settings};
+use crate::program::{Interface, Program};
 
 /// How one component will run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Planned {
@@ -48,7 +30,7 @@ pub struct Planned {
     pub name: String,
     /// What the host does with it.
     pub kind: Kind,
-    /// The digest of its file.
+    /// The digest of its file. Empty for a native provider.
     pub sha256: String,
     /// Whether it uses WASI 0.3 or async functions, and so takes many calls at once.
     pub is_async: bool,
@@ -68,131 +50,70 @@ pub struct Link {
     pub provider: String,
 }
 
-impl Plan {
-    /// `programs` are in the manifest's order. Versions that are unchanged since `previous` are kept.
-    pub(crate) fn new(
-        platform: Arc<Platform>,
-        manifest: Manifest,
-        programs: &[Arc<Program>],
-        previous: Option<Previous<'_>>,
-    ) -> Result<Self, Problems> {
-        let manifest = Arc::new(manifest);
-        let secrets = Arc::new(Secrets::new(manifest.secrets()));
-        let mut linker = Linker::new(&manifest, programs);
-        let mut problems = Problems::default();
-        let mut drafts: Vec<(Arc<Version>, Resolved)> = Vec::new();
+/// What a component runs.
+#[derive(Clone)]
+pub(crate) enum Code {
+    Wasm(Arc<Program>),
+    /// A native provider's name and exports. Its functions are Rust's, which wasmtime checks against each importer.
+    Native(String, Arc<[Interface]>),
+}
 
-        for ((name, component), program) in manifest.components.iter().zip(programs) {
-            let untouched = previous.and_then(|previous| previous.untouched(name));
-            let settings = untouched.map_or(&component.settings, |version| &*version.settings);
-            let resolved =
-                linker.resolve(name, settings).map_err(|unfit| problems.add(name, unfit.at(&manifest, name)));
-            let blueprint = blueprint(&platform, &manifest, name, settings, program)
-                .map_err(|unfit| problems.add(name, unfit.at(&manifest, name)));
-            let (Ok(resolved), Ok(blueprint), true) = (resolved, blueprint, problems.0.is_empty()) else { continue };
-
-            let running = previous.and_then(|previous| previous.plan.entries.get(name));
-            let is_replaced = |provider: &str| {
-                let new = manifest.components.get_index_of(provider).and_then(|index| drafts.get(index));
-                let old = previous.and_then(|previous| previous.plan.version(provider));
-                !new.zip(old).is_some_and(|((new, _), old)| Arc::ptr_eq(new, old))
-            };
-            let unchanged = running.filter(|Entry { version, planned, .. }| {
-                version.is_built_from(&blueprint)
-                    && planned.links == resolved.links
-                    && !version.keeps_resources_of.lock().iter().any(|provider| is_replaced(provider))
-            });
-            let version = match unchanged {
-                Some(entry) => entry.version.clone(),
-                None => Version::new(blueprint, &platform, &secrets, running.map(|entry| &*entry.version)),
-            };
-            drafts.push((version, resolved));
-        }
-
-        let drafts = problems.or(drafts)?;
-        let entries = wire(&manifest, &drafts);
-        let warnings = checks::warnings(&manifest, entries.values().map(|entry| (&entry.planned, &*entry.version)));
-        if let Some(problem) = platform.engines.cache.problem().filter(|_| previous.is_none()) {
-            tracing::warn!(
-                "{problem}; every start will compile again, unless you name another folder with --cache-dir"
-            );
-        }
-        if let Some(address) = manifest.admin.listen.filter(|address| address.port() != 0) {
-            platform.admin_port.store(address.port(), Relaxed);
-        }
-        let plan = Self { platform, manifest, entries, warnings };
-        if previous.is_none() {
-            plan.take_over();
-        }
-        Ok(plan)
+impl Code {
+    pub fn program(&self) -> Option<&Arc<Program>> {
+        if let Self::Wasm(program) = self { Some(program) } else { None }
     }
 
-    /// What it was made from.
-    pub fn manifest(&self) -> &Manifest {
-        &self.manifest
+    pub fn native(&self) -> Option<&str> {
+        if let Self::Native(name, _) = self { Some(name) } else { None }
     }
 
-    /// The components, in the manifest's order.
-    pub fn components(&self) -> impl ExactSizeIterator<Item = &Planned> {
-        self.entries.values().map(|entry| &entry.planned)
+    fn kind(&self, settings: &Settings) -> Option<Kind> {
+        self.program().map_or(Some(Kind::Native), |program| Kind::of(program, Some(settings)))
     }
 
-    /// What is allowed, but is probably a mistake.
-    pub fn warnings(&self) -> &[Diagnostic] {
-        &self.warnings
-    }
-
-    pub(crate) fn versions(&self) -> impl Iterator<Item = &Arc<Version>> {
-        self.entries.values().map(|entry| &entry.version)
-    }
-
-    pub(crate) fn version(&self, name: &str) -> Option<&Arc<Version>> {
-        self.entries.get(name).map(|entry| &entry.version)
-    }
-
-    /// Sends calls and requests to this plan's versions from now on.
-    pub(crate) fn take_over(&self) {
-        for Entry { version, wiring, .. } in self.entries.values() {
-            version.take_over(wiring.clone());
+    fn exports(&self) -> &[Interface] {
+        match self {
+            Self::Wasm(program) => &program.exports,
+            Self::Native(_, exports) => exports,
         }
     }
 }
 
-fn blueprint(
-    platform: &Platform,
-    manifest: &Manifest,
-    name: &str,
-    settings: &Settings,
-    program: &Arc<Program>,
-) -> Result<Blueprint, Unfit> {
-    let mut settings = settings.clone();
-    if manifest.lone && program.known.handler.is_none() {
-        settings.listen = None;
-    }
-    let kind = checks::kind(name, &settings, program)?;
-    checks::folders(&settings.allow, &platform.loader.cache_dir)?;
-    let trust = Trust::load(&settings.tls)?;
-    Ok(Blueprint { name: name.to_owned(), kind, settings, program: program.clone(), trust })
+/// All that the plan says of one component.
+pub(crate) struct Blueprint {
+    pub planned: Planned,
+    pub settings: Arc<Settings>,
+    pub code: Code,
+    /// For each link, the native provider behind it, if there is one.
+    pub natives: Vec<Option<String>>,
 }
 
-/// Points each version at the others. One that is running already is left until the plan takes over.
-fn wire(manifest: &Arc<Manifest>, drafts: &[(Arc<Version>, Resolved)]) -> IndexMap<String, Entry> {
-    let versions = drafts.iter().map(|(version, _)| Arc::downgrade(version)).collect();
-    let directory = Arc::new(Directory { manifest: manifest.clone(), versions });
-    let entry = |(version, resolved): &(Arc<Version>, Resolved)| {
-        let target = |&(provider, function): &(usize, usize)| Target { provider: drafts[provider].0.clone(), function };
-        let targets = resolved.targets.iter().map(target).collect();
-        let wiring = Arc::new(Wiring { directory: directory.clone(), links: resolved.links.clone(), targets });
-        version.wire_if_new(&wiring);
-        let planned = Planned {
-            name: version.name().to_owned(),
-            kind: version.kind,
-            sha256: version.program.sha256.clone(),
-            is_async: version.program.is_async,
-            listen: version.settings.listen,
-            links: resolved.links.clone(),
-        };
-        (planned.name.clone(), Entry { planned, version: version.clone(), wiring })
-    };
-    drafts.iter().map(entry).collect()
+impl Blueprint {
+    /// Whether a running version can go on in place of one made from this.
+    pub fn is_same(&self, running: &Self) -> bool {
+        self.planned == running.planned && self.settings == running.settings && self.natives == running.natives
+    }
+}
+
+impl Resolver<'_> {
+    /// Plans the next component of the manifest. Returns every error that it has.
+    pub fn plan(&mut self, name: &str, settings: &Settings, code: &Code) -> Result<Blueprint, Vec<LoadError>> {
+        let (mut settings, program) = (settings.clone(), code.program());
+        if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
+            settings.listen = None;
+        }
+        match (self.resolve(name, &settings), checks::kind(name, &settings, code)) {
+            (Ok((links, natives)), Ok(kind)) => {
+                let (sha256, is_async) = program.map(|it| (it.sha256.clone(), it.is_async)).unwrap_or_default();
+                let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: settings.listen, links };
+                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives })
+            }
+            (links, kind) => Err(links.err().into_iter().chain(kind.err()).collect()),
+        }
+    }
+}
+
+/// Gives an error its place in the manifest.
+pub(crate) fn diagnose(manifest: &Manifest, component: &str, error: LoadError) -> Diagnostic {
+    error.help.into_iter().fold(manifest.diagnostic(component, &error.key, error.message), Diagnostic::help)
 }

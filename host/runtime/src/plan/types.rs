@@ -5,7 +5,7 @@ use std::fmt;
 use wasmtime::component::types::ComponentFunc;
 use wasmtime::component::{ResourceType, Type};
 
-use crate::program::{Interface, Program};
+use crate::program::Interface;
 
 /// Who makes a resource.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,8 +19,8 @@ enum Origin {
 pub(super) struct Origins(Vec<(ResourceType, Origin)>);
 
 impl Origins {
-    pub fn new(program: &Program) -> Self {
-        Self(program.imports.host_resources().map(|resource| (resource, Origin::Host)).collect())
+    pub fn new<'a>(from_host: impl Iterator<Item = &'a Interface>) -> Self {
+        Self(from_host.flat_map(|it| it.resources.values()).map(|resource| (*resource, Origin::Host)).collect())
     }
 
     fn get(&self, resource: ResourceType) -> Option<Origin> {
@@ -92,7 +92,7 @@ impl Comparison<'_> {
     pub fn interfaces(&mut self, wanted: &Interface, found: &Interface) -> Compared {
         for (name, function) in &wanted.functions {
             let compared = match found.functions.get(name) {
-                Some(export) => self.functions(&function.ty, &export.ty),
+                Some(export) => self.functions(function, export),
                 None => differ(Problem::Missing),
             };
             within(compared, || format!("the function `{name}`"))?;

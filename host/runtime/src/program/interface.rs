@@ -10,44 +10,42 @@ use wasmtime::component::types::{ComponentExtern, ComponentFunc, ComponentItem};
 
 pub(crate) struct Interface {
     pub name: Name,
-    pub functions: IndexMap<String, Function>,
+    pub functions: IndexMap<String, ComponentFunc>,
     pub resources: IndexMap<String, ResourceType>,
-}
-
-pub(crate) struct Function {
-    pub ty: ComponentFunc,
-    /// Its place among the functions of all the interfaces that were listed together.
-    pub index: usize,
 }
 
 impl Interface {
     /// The interfaces among a component's imports or exports.
     pub(super) fn all<'a>(engine: &Engine, items: impl Iterator<Item = (&'a str, ComponentExtern<'a>)>) -> Vec<Self> {
         let mut interfaces = Vec::new();
-        let mut index = 0;
         for (name, item) in items {
             let ComponentItem::ComponentInstance(instance) = item.ty else { continue };
-            let mut interface =
-                Self { name: Name(name.to_owned()), functions: IndexMap::new(), resources: IndexMap::new() };
+            let interface = interfaces.push_mut(Self::empty(name));
             for (name, member) in instance.exports(engine) {
                 match member.ty {
-                    ComponentItem::ComponentFunc(ty) => {
-                        interface.functions.insert(name.to_owned(), Function { ty, index });
-                        index += 1;
-                    }
+                    ComponentItem::ComponentFunc(ty) => _ = interface.functions.insert(name.to_owned(), ty),
                     ComponentItem::Resource(ty) => _ = interface.resources.insert(name.to_owned(), ty),
                     _ => {}
                 }
             }
-            interfaces.push(interface);
         }
         interfaces
+    }
+
+    pub fn empty(name: &str) -> Self {
+        Self { name: name.into(), functions: IndexMap::new(), resources: IndexMap::new() }
     }
 }
 
 /// Such as `acme:db/sql@1.2.0`.
-#[derive(PartialEq)]
-pub(crate) struct Name(pub(super) String);
+#[derive(Clone, PartialEq)]
+pub(crate) struct Name(String);
+
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+}
 
 impl Name {
     pub fn as_str(&self) -> &str {
@@ -56,7 +54,11 @@ impl Name {
 
     /// Without the version.
     pub fn base(&self) -> &str {
-        self.0.split_once('@').map_or(&self.0, |(base, _)| base)
+        Self::base_of(&self.0)
+    }
+
+    pub fn base_of(name: &str) -> &str {
+        name.split_once('@').map_or(name, |(base, _)| base)
     }
 
     /// Whether a key of `links` means it.
@@ -67,6 +69,14 @@ impl Name {
     /// The same major version, or for 0.x the same minor. Any other kind of version matches only itself.
     pub fn is_compatible(&self, other: &Self) -> bool {
         self == other || self.base() == other.base() && self.track().is_some_and(|track| Some(track) == other.track())
+    }
+
+    /// The place of the export that would serve this import. One component may export two versions of a track.
+    pub fn best_match(&self, exports: &[Interface]) -> Option<usize> {
+        exports
+            .iter()
+            .position(|it| it.name == *self)
+            .or_else(|| exports.iter().position(|it| it.name.is_compatible(self)))
     }
 
     fn track(&self) -> Option<(u64, u64)> {

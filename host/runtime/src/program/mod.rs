@@ -1,97 +1,79 @@
-//! A compiled component, and what it imports and exports.
+//! From bytes to compiled code and its types: files, registries, engines and the cache.
 
-mod exports;
-mod imports;
+mod cache;
+mod engine;
 mod interface;
+mod oci;
+mod source;
+pub(crate) mod ticker;
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
+use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, InstancePre};
 
-pub(crate) use exports::{CallAnswer, Export, Handler, Known, Lifecycle, Linkable, P2Handler, P3Handler};
-pub(crate) use imports::Imports;
-pub(crate) use interface::Interface;
+pub(crate) use cache::Cache;
+pub(crate) use engine::{Engines, Flavor};
+pub(crate) use interface::{Interface, Name};
+pub(crate) use source::{Location, Source, sha256};
 
-use crate::Kind;
-use crate::engine::{Engines, Flavor};
-use crate::instance::State;
-use crate::source::Source;
-use crate::unfit::Unfit;
+use crate::error::LoadError;
 
-/// Components with the same content share one.
+/// The largest component that is read from a file or a registry.
+const MAX_COMPONENT_BYTES: u64 = 512 << 20;
+
+/// A compiled component. Components with the same content share one.
 pub(crate) struct Program {
     pub sha256: String,
     pub size: u64,
     pub is_async: bool,
-    pub imports: Imports,
+    pub imports: Vec<Interface>,
     pub exports: Vec<Interface>,
-    /// The exports that the host itself calls.
-    pub known: Known,
-    /// The functions of all of `exports`, in order.
-    pub functions: Vec<Linkable>,
-    pub pre: InstancePre<State>,
-    /// For a stock HTTP handler, the same program in the recycling engine, and that engine's room.
-    recycled: Option<(Arc<Self>, Arc<Semaphore>)>,
+    pub component: Component,
+    /// The same code in the recycling engine, and the room that is left there.
+    pub recycled: Option<(Component, Arc<Semaphore>)>,
 }
 
 impl Program {
-    /// Also says whether the code came from the cache.
-    pub fn compile(engines: &Engines, source: Source) -> Result<(Self, bool), Unfit> {
+    /// Also says whether the code came from the cache. `is_short_lived` says if it is instantiated for each request.
+    pub fn compile(
+        engines: &Engines,
+        source: &Source,
+        is_short_lived: fn(&Self) -> bool,
+    ) -> Result<(Self, bool), LoadError> {
         let binary = source.binary()?;
-        let compile = |flavor| engines.cache.compile(&engines.get(flavor)?.core, &source.sha256, &binary);
+        let compile = |flavor| engines.cache.compile(engines.get(flavor)?, &source.sha256, &binary);
         // What needs the async engine either fails quickly in the plain one, or says so in its names.
         let plain = compile(Flavor::Plain).ok().filter(|(component, _)| !names_async(component));
-        let flavor = if plain.is_some() { Flavor::Plain } else { Flavor::Async };
-        let compiled = plain.map_or_else(|| compile(flavor), Ok);
-        let (component, cached) = compiled.map_err(|error| invalid(&source, error))?;
-        let mut program = Self::link(engines, flavor, &source, &component)?;
+        let is_async = plain.is_none();
+        let (component, cached) = plain.map_or_else(|| compile(Flavor::Async), Ok).map_err(|error| {
+            LoadError::new(format!("{} is not a component that can run here: {error:#}", source.label))
+        })?;
 
-        if flavor == Flavor::Plain
-            && Kind::of(&program, None) == Some(Kind::Handler)
-            && let Ok(engine) = engines.get(Flavor::Recycling)
-            && let Ok((component, _)) = compile(Flavor::Recycling)
-        {
-            let recycled = Self::link(engines, Flavor::Recycling, &source, &component)?;
-            program.recycled = Some((Arc::new(recycled), engine.room.clone()));
+        let (engine, ty) = (component.engine(), component.component_type());
+        // A world that `use`s a resource imports it again by its bare name. One that is not an alias fails to link.
+        let is_loose = |item: &ComponentItem| {
+            !matches!(item, ComponentItem::ComponentInstance(_) | ComponentItem::Type(_) | ComponentItem::Resource(_))
+        };
+        if let Some((name, _)) = ty.imports(engine).find(|(_, item)| is_loose(&item.ty)) {
+            let problem = format!("imports `{name}` on its own, but only interfaces can be linked; put it in one");
+            return Err(LoadError::new(format!("{} {problem}", source.label)));
+        }
+        let (imports, exports) =
+            (Interface::all(engine, ty.imports(engine)), Interface::all(engine, ty.exports(engine)));
+        let (sha256, size) = (source.sha256.clone(), source.bytes.len() as u64);
+        let mut program = Self { sha256, size, is_async, imports, exports, component, recycled: None };
+        if !is_async && is_short_lived(&program) {
+            program.recycled = compile(Flavor::Recycling).ok().map(|(component, _)| (component, engines.room.clone()));
         }
         Ok((program, cached))
     }
 
-    /// The form that is quickest to instantiate now, and the place that it takes until its store is dropped.
-    pub fn for_one_request(self: &Arc<Self>) -> (Arc<Self>, Option<OwnedSemaphorePermit>) {
-        match &self.recycled {
-            Some((program, room)) if let Ok(place) = room.clone().try_acquire_owned() => (program.clone(), Some(place)),
-            _ => (self.clone(), None),
-        }
+    /// Whether it exports any version of one of these interfaces.
+    pub fn exports_any(&self, interfaces: &[&str]) -> bool {
+        self.exports.iter().any(|export| interfaces.iter().any(|name| Name::base_of(name) == export.name.base()))
     }
-
-    fn link(engines: &Engines, flavor: Flavor, source: &Source, component: &Component) -> Result<Self, Unfit> {
-        let invalid = |error| invalid(source, error);
-        let imports = Imports::of(component).map_err(|reason| Unfit::new(format!("{} {reason}", source.wasm)))?;
-        let linker = engines.get(flavor).and_then(|engine| imports.linker(engine.linker()?)).map_err(invalid)?;
-        let unlinkable = |error| {
-            Unfit::new(format!("{} imports what the host does not have: {error:#}", source.wasm))
-                .help("the host has WASI 0.2 and 0.3.0, and cotillion:lifecycle@0.1.0; build against those")
-        };
-        let pre = linker.instantiate_pre(component).map_err(unlinkable)?;
-        let types = linker.substituted_component_type(component).map_err(unlinkable)?;
-
-        let exports = Interface::all(component.engine(), component.component_type().exports(component.engine()));
-        let known = Known::of(component, &types, &exports).map_err(|error| {
-            Unfit::new(format!("{} has an export that the host cannot call: {error:#}", source.wasm))
-                .help("build it against the WIT that `cotillion-host new` writes")
-        })?;
-        let functions = Linkable::all(component, &exports).map_err(invalid)?;
-        let (sha256, size) = (source.sha256.clone(), source.bytes.len() as u64);
-        let is_async = flavor == Flavor::Async;
-        Ok(Self { sha256, size, is_async, imports, exports, known, functions, pre, recycled: None })
-    }
-}
-
-fn invalid(source: &Source, error: wasmtime::Error) -> Unfit {
-    Unfit::new(format!("{} is not a component that can run here: {error:#}", source.wasm))
 }
 
 fn names_async(component: &Component) -> bool {

@@ -13,7 +13,6 @@ use tracing::Level;
 use crate::failure::Failure;
 use crate::load::{self, SystemArgs};
 use crate::output::{self, log::Log};
-use crate::shutdown_time::ShutdownTime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,7 +62,7 @@ fn json(plan: &Plan) -> Value {
         "name": manifest.name,
         "order": order_json(&manifest.order),
         "components": plan.components().map(component).collect::<Value>(),
-        "longestShutdownMs": ShutdownTime::of(manifest).longest().as_millis() as u64,
+        "longestShutdownMs": cotillion_runtime::shutdown_time(manifest).longest().as_millis() as u64,
         "warnings": plan.warnings().iter().map(warning).collect::<Value>(),
     })
 }

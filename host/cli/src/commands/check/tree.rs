@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use cotillion_lifecycle::ShutdownTime;
 use cotillion_runtime::manifest::Order;
 use cotillion_runtime::{Plan, Planned};
 
 use super::{grants, instances, kind_name};
 use crate::output::text::{count, duration, escaped, table};
-use crate::shutdown_time::ShutdownTime;
 
 struct Tree<'a> {
     plan: &'a Plan,
@@ -19,7 +19,7 @@ pub fn draw(plan: &Plan) -> String {
     let components = plan.components().map(|planned| (planned.name.as_str(), planned)).collect();
     let mut tree = Tree { plan, components, out: String::new() };
     tree.step(&plan.manifest().order, "", "");
-    tree.out + "\n" + &shutdown(&ShutdownTime::of(plan.manifest()))
+    tree.out + "\n" + &shutdown(&cotillion_runtime::shutdown_time(plan.manifest()))
 }
 
 impl Tree<'_> {

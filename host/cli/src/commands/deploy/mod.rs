@@ -11,7 +11,6 @@ use cotillion_runtime::manifest::{Manifest, Reader};
 
 use crate::failure::Failure;
 use crate::output::log::Log;
-use crate::shutdown_time::ShutdownTime;
 use crate::{load, output};
 
 /// The host needs this long after a shutdown to write its last logs, events and spans.
@@ -43,7 +42,7 @@ fn read(file: &Path) -> Result<Manifest, Failure> {
 
 /// How long the supervisor should wait before it kills the host.
 fn grace_seconds(manifest: &Manifest) -> u64 {
-    (ShutdownTime::of(manifest).longest() + EXIT_MARGIN).as_secs_f64().ceil() as u64
+    (cotillion_runtime::shutdown_time(manifest).longest() + EXIT_MARGIN).as_secs_f64().ceil() as u64
 }
 
 /// The variables that hold no secret, with the values that they have here. The deployment needs

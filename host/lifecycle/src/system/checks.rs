@@ -1,0 +1,114 @@
+//! Running a component's readiness and liveness checks (rule 31).
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::hooks::Runner;
+use super::member::Member;
+use super::scope::Call;
+use crate::model::wording::millis;
+use crate::{Check, Error, Hook, HookCall, HookKind};
+
+/// What probes of one check share.
+#[derive(Default)]
+pub(super) struct History(Mutex<Runs>);
+
+#[derive(Default)]
+struct Runs {
+    latest: Option<(Call<Option<String>>, HookCall)>,
+    last_answer: Option<Answer>,
+    count: usize,
+}
+
+#[derive(Clone)]
+struct Answer {
+    ok: bool,
+    detail: Option<String>,
+}
+
+impl From<Result<Option<String>, Error>> for Answer {
+    fn from(result: Result<Option<String>, Error>) -> Self {
+        Self { ok: result.is_ok(), detail: result.unwrap_or_else(|error| Some(error.to_string())) }
+    }
+}
+
+/// A check as one probe found it.
+pub(crate) struct Due {
+    /// Its place in the order of registration.
+    pub rank: u64,
+    component: String,
+    hook: Hook,
+    runners: Vec<Runner>,
+    history: Arc<History>,
+}
+
+impl Member {
+    pub fn checks(&self, kind: HookKind) -> Vec<Due> {
+        let live = self.live.lock();
+        let of_kind = live.hooks.0.values().filter(|registration| registration.hook.kind == kind);
+        let due = of_kind.map(|registration| Due {
+            rank: registration.rank,
+            component: self.name.clone(),
+            hook: registration.hook.clone(),
+            runners: registration
+                .runners
+                .values()
+                .filter(|it| live.is_serving(it.context.instance()))
+                .cloned()
+                .collect(),
+            history: registration.history.clone(),
+        });
+        due.filter(|due| !due.runners.is_empty()).collect()
+    }
+}
+
+impl Due {
+    pub async fn run(self) -> Check {
+        let (began, limit) = (Instant::now(), self.hook.timeout);
+        let (result, call) = self.join_or_begin();
+        let result = timeout(limit, result).await;
+        // A check that was queued for most of its time says that the instance is busy, not broken.
+        let stale = result.is_err() && call.running_for().is_none_or(|running| running < limit / 2);
+        let timed_out = result.is_err() && !stale;
+
+        let mut runs = self.history.0.lock();
+        if !stale {
+            let late = |_| Answer { ok: false, detail: Some(format!("timed out after {}ms", millis(limit))) };
+            runs.last_answer = Some(result.map_or_else(late, Answer::from));
+        }
+        let Answer { ok, detail } = runs.last_answer.clone().unwrap_or_else(|| Answer {
+            ok: self.hook.kind == HookKind::Liveness,
+            detail: Some("every instance is busy".to_owned()),
+        });
+        drop(runs);
+
+        Check {
+            component: self.component,
+            name: self.hook.name,
+            ok,
+            critical: self.hook.critical,
+            duration: began.elapsed(),
+            detail,
+            timed_out,
+            stale,
+        }
+    }
+
+    fn join_or_begin(&self) -> (Call<Option<String>>, HookCall) {
+        let mut runs = self.history.0.lock();
+        if let Some((result, call)) = runs.latest.clone() {
+            match result.clone().now_or_never() {
+                None => return (result, call),
+                Some(result) => runs.last_answer = Some(result.into()),
+            }
+        }
+        // The instances take turns, so that one that is broken is found.
+        let runner = self.runners[runs.count % self.runners.len()].clone();
+        runs.count = runs.count.wrapping_add(1);
+        let call = HookCall::new(None);
+        runs.latest.insert((runner.spawn(call.clone()), call)).clone()
+    }
+}

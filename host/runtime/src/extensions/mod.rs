@@ -1,0 +1,6 @@
+//! What guests import from the host. Each of these is an [`Extension`](crate::Extension), and knows nothing of the others.
+
+pub(crate) mod config;
+pub(crate) mod lifecycle;
+pub(crate) mod logging;
+pub(crate) mod wasi;

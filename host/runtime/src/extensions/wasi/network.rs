@@ -1,0 +1,199 @@
+//! `allow.connect`, `allow.bind` and `allow.http`: which names and addresses a guest may use.
+
+use std::hash::Hash;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU16};
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use wasmtime_wasi::sockets::SocketAddrUse;
+
+use super::Policy;
+use crate::manifest::{Allow, NetGrant, OriginGrant, Scheme};
+
+/// What `localhost` stands for. No resolver is asked.
+pub(super) const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const MAX_REMEMBERED: usize = 4096;
+
+/// One component's network grants.
+pub(super) struct Network {
+    connect: Grants,
+    bind: Grants,
+    http: Vec<OriginGrant>,
+    admin_port: Arc<AtomicU16>,
+}
+
+struct Grants {
+    patterns: Vec<NetGrant>,
+    /// What granted names resolved to, each with the port of its grant.
+    learned: Recent<(IpAddr, Option<u16>)>,
+}
+
+impl Network {
+    pub fn new(allow: &Allow, admin_port: Arc<AtomicU16>) -> Self {
+        let grants = |patterns: &[NetGrant]| Grants { patterns: patterns.to_vec(), learned: Recent::default() };
+        Self { connect: grants(&allow.connect), bind: grants(&allow.bind), http: allow.http.clone(), admin_port }
+    }
+
+    pub fn may_look_up(&self, name: &str) -> bool {
+        self.connect.patterns.iter().chain(&self.bind.patterns).any(|grant| grant.matches_name(name))
+    }
+
+    /// Extends each grant that covers `name` to these addresses.
+    pub fn learn(&self, name: &str, addresses: &[IpAddr]) {
+        for grants in [&self.connect, &self.bind] {
+            for grant in grants.patterns.iter().filter(|grant| grant.matches_name(name)) {
+                addresses.iter().for_each(|ip| grants.learned.insert((*ip, grant.port)));
+            }
+        }
+    }
+
+    /// `host` is as in a URL, with brackets around IPv6.
+    pub fn may_request(&self, scheme: Scheme, host: &str, port: u16) -> bool {
+        let is_localhost = host.trim_matches(['[', ']']).parse().is_ok_and(|ip| LOCALHOST.contains(&ip));
+        self.http.iter().filter(|grant| self.covers_port(grant.authority.port, port)).any(|grant| {
+            grant.matches(scheme, host, Some(port)) || (is_localhost && grant.matches(scheme, "localhost", Some(port)))
+        })
+    }
+
+    fn covers(&self, grants: &Grants, address: SocketAddr) -> bool {
+        let ip = address.ip().to_canonical();
+        grants.patterns.iter().filter(|grant| self.covers_port(grant.port, address.port())).any(|grant| {
+            grant.host.matches_ip(ip)
+                || (LOCALHOST.contains(&ip) && grant.matches_name("localhost"))
+                || grants.learned.contains(&(ip, grant.port))
+        })
+    }
+
+    /// The admin port must be named. It is told by its number alone, as the host may have any number of addresses.
+    fn covers_port(&self, granted: Option<u16>, port: u16) -> bool {
+        granted.map_or_else(|| port == 0 || port != self.admin_port.load(Relaxed), |granted| granted == port)
+    }
+}
+
+/// Decides on each use of an address by one instance's sockets.
+pub(super) struct Sockets {
+    policy: Arc<Policy>,
+    /// It has bound a UDP socket under `allow.bind`, so anyone may write to it.
+    serves_udp: AtomicBool,
+    /// Those who did, and may be answered.
+    peers: Recent<SocketAddr>,
+}
+
+impl Sockets {
+    pub fn new(policy: &Arc<Policy>) -> Self {
+        Self { policy: policy.clone(), serves_udp: AtomicBool::new(false), peers: Recent::default() }
+    }
+
+    pub fn permit(&self, address: SocketAddr, purpose: SocketAddrUse) -> bool {
+        let network = &self.policy.network;
+        let may_connect = || network.covers(&network.connect, address);
+        let may_bind = |address| network.covers(&network.bind, address);
+        let deny = |action: &str, key, address: SocketAddr| {
+            self.policy.deny(&format!("{action} {address}"), key, &address.to_string());
+            false
+        };
+        // Every client binds to this, mostly without saying so. It cannot listen there without a grant.
+        let is_client = address.ip().is_unspecified() && address.port() == 0;
+
+        match purpose {
+            SocketAddrUse::TcpConnect => may_connect() || deny("a connection to", "allow.connect", address),
+            SocketAddrUse::TcpBind => is_client || may_bind(address) || deny("a bind to", "allow.bind", address),
+            SocketAddrUse::TcpListen => {
+                // By now the system has chosen a port, if the guest asked for port 0.
+                let any_port = SocketAddr::new(address.ip(), 0);
+                may_bind(address) || may_bind(any_port) || deny("a listener on", "allow.bind", any_port)
+            }
+            SocketAddrUse::TcpAccept => true,
+            SocketAddrUse::UdpBind if may_bind(address) => {
+                self.serves_udp.store(true, Relaxed);
+                true
+            }
+            SocketAddrUse::UdpBind => {
+                // The check cannot tell sockets apart, so a server could be reached on a client's socket too.
+                let only_serves = network.connect.patterns.is_empty() && !network.bind.patterns.is_empty();
+                (is_client && !only_serves) || deny("a bind to", "allow.bind", address)
+            }
+            SocketAddrUse::UdpSend => {
+                may_connect() || self.peers.contains(&address) || deny("a datagram to", "allow.connect", address)
+            }
+            SocketAddrUse::UdpReceive if self.serves_udp.load(Relaxed) => {
+                self.peers.insert(address);
+                true
+            }
+            SocketAddrUse::UdpReceive => may_connect(),
+        }
+    }
+}
+
+/// A set that forgets its older half when it is full.
+struct Recent<T>(Mutex<IndexSet<T>>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Hash + Eq> Recent<T> {
+    fn insert(&self, item: T) {
+        let mut items = self.0.lock();
+        items.shift_remove(&item);
+        if items.len() == MAX_REMEMBERED {
+            items.drain(..MAX_REMEMBERED / 2);
+        }
+        items.insert(item);
+    }
+
+    fn contains(&self, item: &T) -> bool {
+        self.0.lock().contains(item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn network(connect: &[&str]) -> Network {
+        let mut allow = Allow::default();
+        allow.connect = connect.iter().map(|grant| grant.parse().unwrap()).collect();
+        Network::new(&allow, Arc::new(AtomicU16::new(9090)))
+    }
+
+    fn connects(network: &Network, address: &str) -> bool {
+        network.covers(&network.connect, address.parse().unwrap())
+    }
+
+    #[test]
+    fn a_learned_address_has_only_the_port_of_the_name_that_gave_it() {
+        let network = network(&["db.test:5432", "cache.test:6379"]);
+        assert!(!connects(&network, "192.0.2.1:5432"));
+        network.learn("db.test", &["192.0.2.1".parse().unwrap()]);
+        assert!(connects(&network, "192.0.2.1:5432"));
+        assert!(!connects(&network, "192.0.2.1:6379"));
+        assert!(!network.covers(&network.bind, "192.0.2.1:5432".parse().unwrap()));
+    }
+
+    #[test]
+    fn a_name_with_any_port_does_not_lead_to_the_admin_port() {
+        let network = network(&["*.test:*", "other.test:9091"]);
+        network.learn("self.test", &LOCALHOST);
+        assert!(connects(&network, "127.0.0.1:9089"));
+        assert!(!connects(&network, "127.0.0.1:9090"));
+    }
+
+    #[test]
+    fn what_is_in_use_outlasts_a_flood_of_other_addresses() {
+        let recent = Recent::default();
+        for item in 1..3 * MAX_REMEMBERED {
+            recent.insert(item);
+            if item % 1000 == 0 {
+                recent.insert(0);
+            }
+        }
+        assert!(recent.contains(&0) && !recent.contains(&1));
+        assert!(recent.0.lock().len() <= MAX_REMEMBERED);
+    }
+}

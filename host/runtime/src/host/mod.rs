@@ -1,0 +1,64 @@
+//! Puts the layers together: from a manifest to a plan, and from that to a running system.
+
+mod inspection;
+mod linker;
+mod loader;
+mod plan;
+mod reload;
+mod steps;
+mod version;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cotillion_lifecycle::System;
+use parking_lot::RwLock;
+
+pub use self::inspection::{Inspection, Interface};
+pub use self::loader::{Loader, Progress};
+pub use self::plan::Plan;
+pub use self::reload::{ReloadError, Reloaded, Reloading};
+pub use self::steps::shutdown_time;
+use crate::telemetry::Stats;
+
+/// The system that a [`Plan`] describes, with reloads and figures. Clones are the same host.
+#[derive(Clone)]
+pub struct Host(Arc<Inner>);
+
+struct Inner {
+    system: System,
+    plan: RwLock<Arc<Plan>>,
+    /// Held by a reload until its switch, since the next is planned against the outcome of that.
+    reloading: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Host {
+    /// Nothing is started until the [system](Self::system) is.
+    pub fn new(plan: Plan) -> Self {
+        let system = steps::system(plan.manifest(), plan.steps());
+        Self(Arc::new(Inner { system, plan: RwLock::new(Arc::new(plan)), reloading: Arc::default() }))
+    }
+
+    /// Starts, stops and reports on the components.
+    pub fn system(&self) -> &System {
+        &self.0.system
+    }
+
+    /// The plan in force: the first, or that of the last good reload.
+    pub fn plan(&self) -> Arc<Plan> {
+        self.0.plan.read().clone()
+    }
+
+    /// Each component's figures, in the plan's order.
+    pub fn stats(&self) -> Vec<Stats> {
+        let plan = self.plan();
+        let components = plan.entries.iter().map(|(name, entry)| (name, &entry.version.component));
+        components.map(|(name, component)| component.counters.read(name, component.pool.queue_depth())).collect()
+    }
+
+    /// Says where the admin listener is, so that no grant with `*` for its port covers it.
+    pub fn admin_is_at(&self, address: SocketAddr) {
+        self.plan().platform.admin_port.store(address.port(), Relaxed);
+    }
+}

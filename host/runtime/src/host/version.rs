@@ -1,0 +1,84 @@
+//! Making one version of a component: its extensions, its links and its triggers.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use cotillion_lifecycle::pool::{Terms, VersionId};
+
+use super::loader::Platform;
+use crate::component::{Component, Trigger, Version};
+use crate::error::LoadError;
+use crate::instance::{ComponentInfo, Definition, Template};
+use crate::link::{Handle, Wiring};
+use crate::plan::{Blueprint, Code, Kind, Link};
+use crate::telemetry::{Log, Secrets};
+use crate::triggers::command::Command;
+use crate::triggers::http::{Handler, Http};
+use crate::triggers::service::Service;
+use crate::triggers::worker::Worker;
+
+/// Where a version stands among the others.
+pub(super) struct Surroundings<'a> {
+    pub component: Arc<Component>,
+    pub links: Vec<(&'a Link, Arc<Component>)>,
+    /// The older versions of its callers that its types do not fit.
+    pub excluded: Vec<VersionId>,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Platform {
+    pub fn version(&self, blueprint: &Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
+        let Surroundings { component, links, excluded, secrets } = surroundings;
+        let (name, kind, settings) = (&*blueprint.planned.name, blueprint.planned.kind, &blueprint.settings);
+        let (instances, queue_limit) = (settings.instances.unwrap_or(1), settings.limits.queue);
+        let mut definition = Definition {
+            terms: Terms { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
+            kind,
+            settings: settings.clone(),
+            log: Log::new(name, settings.limits.log_rate, secrets, component.counters.clone(), self.loader.traced),
+            pool: component.pool.clone(),
+            template: None,
+            extensions: Vec::new(),
+            attachments: Vec::new(),
+            value: None.into(),
+        };
+        let triggers = match &blueprint.code {
+            Code::Native(provider, _) => vec![self.loader.providers[provider].clone().trigger()],
+            Code::Wasm(program) => {
+                let template = self.template(program, blueprint)?;
+                let info = ComponentInfo { name, settings, log: &definition.log, template: &template };
+                definition.extensions =
+                    self.extensions.iter().map(|it| it.configure(&info)).collect::<Result<_, _>>()?;
+                let triggers = self.triggers(&template, links, &mut definition);
+                definition.template = Some(template);
+                triggers.map_err(|error| LoadError::bad_export(&settings.wasm, &error))?
+            }
+        };
+        let value = Arc::new(Handle::hosted(component.clone()));
+        Ok(Version { component, definition: Arc::new(definition), triggers: triggers.into(), value })
+    }
+
+    fn triggers(
+        &self,
+        template: &Template,
+        links: Vec<(&Link, Arc<Component>)>,
+        definition: &mut Definition,
+    ) -> wasmtime::Result<Vec<Box<dyn Trigger>>> {
+        fn boxed(trigger: impl Trigger) -> Box<dyn Trigger> {
+            Box::new(trigger)
+        }
+        let kind = definition.kind;
+        let (wiring, handler) = (Arc::new(Wiring::new(template, kind.takes_calls(), links)?), Handler::new(template)?);
+        definition.attachments.push(wiring.clone());
+        definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));
+        let port = definition.settings.listen.map(|address| self.ports.get(address, definition.name()));
+        let triggers = [
+            Some(boxed(wiring)),
+            Service::new(template)?.filter(|_| kind == Kind::Service).map(boxed),
+            Command::new(template)?.filter(|_| kind.is_command()).map(boxed),
+            Worker::new(template)?.filter(|_| kind.takes_calls()).map(boxed),
+            handler.map(|handler| boxed(Http { handler, port })),
+        ];
+        Ok(triggers.into_iter().flatten().collect())
+    }
+}

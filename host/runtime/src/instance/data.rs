@@ -1,0 +1,136 @@
+//! The host's data in a store.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cotillion_lifecycle::InFlight;
+use cotillion_lifecycle::pool::{Borrower, Kind, ReservationId};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use wasmtime::component::{GuestTaskId, ResourceTable};
+use wasmtime::{Result, StoreContextMut};
+
+use super::memory::Memory;
+use super::{CallContext, Caller, Deadline, ExtensionState, Instance};
+use crate::telemetry::Trace;
+
+/// Wasmtime counts a handle twice while it is lent, and the host's own table should be the first to fill.
+const SPARE_HANDLES: usize = 16;
+
+/// The host's data in the store of one instance.
+pub struct StoreData {
+    /// Every resource that the host keeps for the instance, within `limits.handles`. It is emptied if they take too
+    /// much of the host, so any look-up may fail.
+    pub table: ResourceTable,
+    pub(crate) instance: Arc<Instance>,
+    /// How many resources it holds under each of other instances' reservations.
+    pub(crate) held: BTreeMap<ReservationId, u32>,
+    /// How many reservations of itself it holds.
+    pub(crate) reservations: u32,
+    /// The call that has the whole store, or else the instance's background tasks.
+    pub(super) call: CallContext,
+    /// The calls in an async instance.
+    pub(super) calls: BTreeMap<GuestTaskId, CallContext>,
+    /// Keeps a drain waiting for the tasks that calls have left running.
+    pub(super) lingering: Option<InFlight>,
+    pub(super) memory: Memory,
+    pub(super) extensions: Vec<(TypeId, Box<dyn ExtensionState>)>,
+    /// Last, so that the destructors of all that it held are queued before it counts as gone.
+    _alive: TaskTrackerToken,
+}
+
+impl StoreData {
+    pub(super) fn new(instance: &Arc<Instance>) -> Result<Self> {
+        let (definition, mut table) = (&instance.definition, ResourceTable::new());
+        table.set_max_capacity(definition.settings.limits.handles as usize);
+        Ok(Self {
+            table,
+            instance: instance.clone(),
+            held: BTreeMap::new(),
+            reservations: 0,
+            call: CallContext::background(),
+            calls: BTreeMap::new(),
+            lingering: None,
+            memory: Memory::new(&definition.log, definition.settings.limits.memory),
+            extensions: definition.extensions.iter().map(|it| it.prepare(instance)).collect::<Result<_>>()?,
+            _alive: instance.stores.token(),
+        })
+    }
+
+    /// The state of an extension. Give this to a generated `add_to_linker`.
+    ///
+    /// # Panics
+    ///
+    /// If no extension has a state of this type.
+    pub fn state<S: ExtensionState>(&mut self) -> &mut S {
+        self.state_and_table().0
+    }
+
+    /// The same, for an extension that has resources.
+    #[inline]
+    pub fn state_and_table<S: ExtensionState>(&mut self) -> (&mut S, &mut ResourceTable) {
+        let state = self.extensions.iter_mut().find(|(id, _)| *id == TypeId::of::<S>());
+        let state = state.and_then(|(_, state)| (&mut **state as &mut dyn Any).downcast_mut());
+        (state.unwrap_or_else(|| panic!("no extension has the state {}", type_name::<S>())), &mut self.table)
+    }
+
+    /// Gives a host function the context of the call that it is part of.
+    #[inline]
+    pub(crate) fn with_call<T>(
+        mut store: StoreContextMut<'_, Self>,
+        act: impl FnOnce(&mut Self, &mut CallContext) -> T,
+    ) -> T {
+        let is_shared = !store.data().calls.is_empty();
+        let task = is_shared.then(|| store.async_call_stack().ok()?.last()).flatten();
+        let data = store.data_mut();
+        let task = task.filter(|task| data.calls.contains_key(task));
+        let mut call = std::mem::replace(data.call_of(task), CallContext::background());
+        let output = act(data, &mut call);
+        *data.call_of(task) = call;
+        output
+    }
+
+    fn call_of(&mut self, task: Option<GuestTaskId>) -> &mut CallContext {
+        task.and_then(|task| self.calls.get_mut(&task)).unwrap_or(&mut self.call)
+    }
+
+    /// The context of a call that the instance makes to another, from within `call`. It `blocks` the instance unless it is async.
+    #[inline]
+    pub(crate) fn onward(&self, call: &CallContext, blocks: bool) -> CallContext {
+        let definition = &self.instance.definition;
+        let (version, message_limit) = (definition.terms.id, definition.settings.limits.message);
+        let mut onward = CallContext::new(Kind::Call, Deadline::Limit("a call"), call.trace.clone());
+        onward.caller = Some(Caller { version, call: self.borrower(call), blocks, message_limit });
+        onward.operation = call.operation.or(Some(self.instance.context.operation()));
+        // An async instance's other tasks can end its reservations while this one waits.
+        onward.reservations = match self.held.is_empty() || definition.is_async() {
+            true => call.reservations.clone(),
+            false => call.reservations.iter().chain(self.held.keys()).copied().collect(),
+        };
+        onward
+    }
+
+    pub(crate) fn borrower(&self, call: &CallContext) -> Borrower {
+        Borrower { instance: self.instance.id, task: Some(call.task) }
+    }
+
+    /// The trace of the call in progress. A host function that has no store cannot tell several apart, so then there is none.
+    pub(crate) fn sole_trace(&self) -> &Trace {
+        &self.calls.values().next().filter(|_| self.calls.len() == 1).unwrap_or(&self.call).trace
+    }
+
+    /// What an instance has made for others counts against their limits, so that they cannot kill it by hoarding.
+    pub(crate) fn fit_handles(mut store: StoreContextMut<'_, Self>) {
+        let instance = &store.data().instance;
+        let limit =
+            instance.definition.settings.limits.handles as usize + instance.objects.load(Relaxed) + SPARE_HANDLES;
+        store.set_max_component_handles(limit);
+    }
+}
+
+impl Drop for StoreData {
+    fn drop(&mut self) {
+        self.extensions.iter_mut().for_each(|(_, state)| state.close(&mut self.table));
+    }
+}

@@ -1,0 +1,43 @@
+//! What the instances of one version of a component share.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use cotillion_lifecycle::pool::{Pool, Terms};
+use parking_lot::Mutex;
+
+use super::{Configured, Instance, Template};
+use crate::manifest::Settings;
+use crate::plan::Kind;
+use crate::telemetry::Log;
+
+pub(crate) struct Definition {
+    pub terms: Terms,
+    pub kind: Kind,
+    pub settings: Arc<Settings>,
+    pub log: Arc<Log>,
+    /// Shared by every version of the component.
+    pub pool: Arc<Pool<Instance>>,
+    /// `None` for a native provider.
+    pub template: Option<Arc<Template>>,
+    pub extensions: Vec<Configured>,
+    /// What the layers above keep for each version, at most one of each type.
+    pub attachments: Vec<Arc<dyn Any + Send + Sync>>,
+    /// What its latest start returned.
+    pub value: Mutex<Option<String>>,
+}
+
+impl Definition {
+    pub fn name(&self) -> &str {
+        &self.log.name
+    }
+
+    pub fn is_async(&self) -> bool {
+        self.template.as_ref().is_some_and(|template| template.program.is_async)
+    }
+
+    #[inline]
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.attachments.iter().find_map(|attachment| attachment.downcast_ref())
+    }
+}

@@ -1,0 +1,144 @@
+//! The importer's end of a typed link.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use wasmtime::component::{Accessor, LinkerInstance, ResourceType};
+use wasmtime::{AsContextMut, Result, StoreContextMut};
+
+use super::holdings::Noted;
+use super::typed::{Call, Passed};
+use super::{AnyProvider, in_own_task};
+use crate::component::Unanswered;
+use crate::instance::StoreData;
+use crate::program::Interface;
+use crate::value::{Fallback, Local, Message, Proxy, Values, flat_count, with_flat_count};
+
+/// Defines an interface that a component imports from another. `link` is its place among the importer's links, if
+/// it has a provider. `defined` has the resources so far, as one that a second interface `use`s is defined only once.
+pub(crate) fn define_interface(
+    linker: &mut LinkerInstance<'_, StoreData>,
+    interface: &Interface,
+    link: Option<(usize, Option<&dyn AnyProvider>)>,
+    defined: &mut Vec<ResourceType>,
+) -> Result<()> {
+    for (name, resource) in &interface.resources {
+        if !defined.contains(resource) {
+            defined.push(*resource);
+            linker.resource(name, ResourceType::host::<Proxy>(), |mut store, rep| {
+                store.data_mut().release(rep).map(drop)
+            })?;
+        }
+    }
+    let Some((link, native)) = link else { return Ok(()) };
+    for (function, (name, ty)) in interface.functions.iter().enumerate() {
+        if let Some(native) = native {
+            native.define(linker, &interface.name, name, link, ty.async_())?;
+            continue;
+        }
+        let import = Import { link, function, fallback: Fallback::of(ty) };
+        // An import's result is one core value, or else none or in memory.
+        let has_flat_result = flat_count(ty.results()) == 1;
+        with_flat_count!(flat_count(ty.params().map(|(_, ty)| ty)), PARAMS => match has_flat_result {
+            true => define::<PARAMS, 1>(linker, name, import, ty.async_()),
+            false => define::<PARAMS, 0>(linker, name, import, ty.async_()),
+        })?;
+    }
+    Ok(())
+}
+
+fn define<const PARAMS: usize, const RESULTS: usize>(
+    linker: &mut LinkerInstance<'_, StoreData>,
+    name: &str,
+    import: Import,
+    is_async: bool,
+) -> Result<()> {
+    if is_async {
+        linker.func_wrap_concurrent(name, move |accessor, Values::<PARAMS>(arguments)| {
+            Box::pin(async move { import.call_concurrently(accessor, arguments).await.map(Values::<RESULTS>) })
+        })
+    } else {
+        linker.func_wrap_async(name, move |store, Values::<PARAMS>(arguments)| {
+            Box::new(import.call::<RESULTS>(store, arguments))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Import {
+    link: usize,
+    function: usize,
+    fallback: Option<Fallback>,
+}
+
+impl Import {
+    async fn call<const RESULTS: usize>(
+        self,
+        mut store: StoreContextMut<'_, StoreData>,
+        arguments: Message<Local>,
+    ) -> Result<Values<RESULTS>> {
+        let (call, borrowed) = self.depart(store.as_context_mut(), arguments, true)?;
+        let importer = &store.data().instance.definition;
+        let outcome = call.deliver(importer).await;
+        self.arrive(store, outcome, borrowed).map(Values)
+    }
+
+    fn call_concurrently(
+        self,
+        accessor: &Accessor<StoreData>,
+        arguments: Message<Local>,
+    ) -> BoxFuture<'_, Result<Message<Local>>> {
+        Box::pin(async move {
+            let (call, borrowed) =
+                accessor.with(|mut access| self.depart(access.as_context_mut(), arguments, false))?;
+            let importer = accessor.with(|mut access| access.data_mut().instance.definition.clone());
+            let outcome = in_own_task(async move { call.deliver(&importer).await }).await?;
+            accessor.with(|mut access| self.arrive(access.as_context_mut(), outcome, borrowed))
+        })
+    }
+
+    /// Also returns the objects that the call borrows.
+    fn depart(
+        self,
+        store: StoreContextMut<'_, StoreData>,
+        arguments: Message<Local>,
+        blocks: bool,
+    ) -> Result<(Call, Vec<Noted>)> {
+        StoreData::with_call(store, |data, call| {
+            let mut borrowed = Vec::new();
+            let arguments = arguments.map_handles(|handle| match handle {
+                Local::Proxy { rep, owned: true } => Ok(Passed { object: data.release(rep)?, owned: true }),
+                Local::Proxy { rep, owned: false } => {
+                    let object = data.object(rep)?;
+                    borrowed.push((rep, Arc::downgrade(&object)));
+                    Ok(Passed { object, owned: false })
+                }
+                Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
+            })?;
+            Ok((
+                Call { link: self.link, function: self.function, context: data.onward(call, blocks), arguments },
+                borrowed,
+            ))
+        })
+    }
+
+    fn arrive(
+        self,
+        store: StoreContextMut<'_, StoreData>,
+        outcome: Result<Message<Passed>, Unanswered>,
+        borrowed: Vec<Noted>,
+    ) -> Result<Message<Local>> {
+        match outcome {
+            Ok(result) if result.handles.is_empty() => result.map_handles(|_| unreachable!()),
+            Ok(result) => StoreData::with_call(store, |data, call| {
+                result.map_handles(|passed| Ok(Local::Proxy { rep: data.acquire(passed.object, call)?, owned: true }))
+            }),
+            Err(unanswered) => {
+                let dead =
+                    borrowed.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
+                StoreData::with_call(store, |data, call| dead.for_each(|object| data.note_dead(call, object)));
+                Ok(self.fallback.map(|it| it.answer(unanswered.failure, &unanswered.text)).ok_or(unanswered)?)
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Taking a typed call to the right instance of its provider.
+
+use std::sync::Arc;
+
+use cotillion_lifecycle::pool::{Pooled, Refusal};
+use wasmtime::error::Context;
+use wasmtime::{AsContextMut, Result};
+
+use super::object::{Object, Reservation};
+use super::{Measure, Wiring, message_limit};
+use crate::component::{Target, Unanswered, enter, run};
+use crate::instance::{CallContext, Definition, Guest, Instance, Job, StoreData};
+use crate::value::{Local, Message};
+
+/// A resource on its way between two stores. Dropping one that is owned runs its destructor.
+pub(super) struct Passed {
+    pub object: Arc<Object>,
+    pub owned: bool,
+}
+
+pub(super) struct Call {
+    /// The place of the interface among the importer's links, and of the function in the interface.
+    pub link: usize,
+    pub function: usize,
+    pub context: CallContext,
+    pub arguments: Message<Passed>,
+}
+
+/// The instance that made the provider's resources among a call's arguments, and the reservation that they bring.
+type Home<'a> = (&'a Instance, Option<Arc<Reservation>>);
+
+impl Call {
+    pub async fn deliver(self, importer: &Definition) -> Result<Message<Passed>, Unanswered> {
+        let Self { link, function, mut context, arguments } = self;
+        let import = &Wiring::of(importer).imports[link];
+        let provider = import.provider()?;
+        let measure = Measure::begin(&provider, &mut context, || {
+            format!("{}.{}", import.interface.base(), import.functions[function].0)
+        });
+        let outcome = 'call: {
+            let (target, reservation) = match home(&arguments, &provider) {
+                _ if arguments.size > message_limit(&provider, &context) => {
+                    break 'call Err(Unanswered::too_large(&provider, message_limit(&provider, &context)));
+                }
+                Ok(None) => (Target::Component(&provider), None),
+                Ok(Some((home, reservation))) => {
+                    (Target::Instance(home, reservation.as_ref().map(|it| it.id)), reservation)
+                }
+                Err(unanswered) => break 'call Err(unanswered),
+            };
+            let lease = match enter(target, &context).await {
+                Ok(lease) => lease,
+                Err(unanswered) => break 'call Err(unanswered),
+            };
+            let callee = &lease.instance.definition;
+            let Some(function) = callee.template.as_ref().and_then(|template| import.find(function, template)) else {
+                break 'call Err(Unanswered::refused(callee, Refusal::Gone));
+            };
+            let limit = message_limit(callee, &context);
+            match run(lease, context, Delivery { function, arguments, reservation }).await {
+                Ok(result) if result.size > limit => Err(Unanswered::too_large(&provider, limit)),
+                result => result.map_err(|death| Unanswered::died(&provider, &death)),
+            }
+        };
+        measure.finish(&provider, &outcome);
+        outcome
+    }
+}
+
+/// A call inside its provider's instance.
+struct Delivery {
+    function: usize,
+    arguments: Message<Passed>,
+    reservation: Option<Arc<Reservation>>,
+}
+
+impl Job<Message<Passed>> for Delivery {
+    async fn run(self, guest: &mut Guest<'_>) -> Result<Message<Passed>> {
+        let (template, mut borrowed) = (guest.instance.definition.template.as_ref(), Borrowed::default());
+        let function = &template.context("a guest has a template")?.functions[self.function];
+        let arguments = guest.with(|mut store, call| {
+            StoreData::fit_handles(store.as_context_mut());
+            bring_in(store.data_mut(), call, self.arguments, &mut borrowed)
+        })?;
+        let result = guest.call_linked(function, arguments).await?;
+        guest.with(|mut store, call| take_out(store.data_mut(), call, result, &borrowed, self.reservation))
+    }
+}
+
+fn home<'a>(arguments: &'a Message<Passed>, provider: &Definition) -> Result<Option<Home<'a>>, Unanswered> {
+    let theirs = arguments.handles.iter().filter(|it| Arc::ptr_eq(&it.object.home.definition.pool, &provider.pool));
+    let Some(home) = theirs.clone().next().map(|first| &first.object.home) else { return Ok(None) };
+    if theirs.clone().any(|it| it.object.home.is_dead()) {
+        Err(Unanswered::refused(provider, Refusal::Gone))
+    } else if theirs.clone().any(|it| it.object.home.id != home.id) {
+        Err(Unanswered::unavailable(format!("the call has resources from two instances of {}", provider.name())))
+    } else if theirs.clone().any(|it| it.owned && Arc::strong_count(&it.object) > 1) {
+        Err(Unanswered::unavailable(format!("a resource of {} is still lent to an unfinished call", provider.name())))
+    } else {
+        // Only the latest reservation of an instance can be in force.
+        Ok(Some((home, theirs.filter_map(|it| it.object.reservation.as_ref()).max_by_key(|it| it.id).cloned())))
+    }
+}
+
+/// What a call has borrowed: its home's own objects, or the places of proxies for those of others.
+#[derive(Default)]
+struct Borrowed {
+    objects: Vec<Arc<Object>>,
+    proxies: Vec<u32>,
+}
+
+fn bring_in(
+    data: &mut StoreData,
+    call: &mut CallContext,
+    arguments: Message<Passed>,
+    borrowed: &mut Borrowed,
+) -> Result<Message<Local>> {
+    arguments.map_handles(|Passed { object, owned }| {
+        Ok(match (object.home.id == data.instance.id, owned) {
+            (true, true) => Local::Native(object.give_back().context("a resource is still lent")?),
+            (true, false) => {
+                Local::Native(Object::borrow(borrowed.objects.push_mut(object)).context("a resource is gone")?)
+            }
+            (false, true) => Local::Proxy { rep: data.acquire(object, call)?, owned },
+            (false, false) => Local::Proxy { rep: *borrowed.proxies.push_mut(data.hold(object)?), owned },
+        })
+    })
+}
+
+fn take_out(
+    data: &mut StoreData,
+    call: &CallContext,
+    result: Message<Local>,
+    borrowed: &Borrowed,
+    reservation: Option<Arc<Reservation>>,
+) -> Result<Message<Passed>> {
+    for rep in &borrowed.proxies {
+        data.release(*rep)?;
+    }
+    // What a reserved instance returns is a key to it too, such as the cursor of a transaction.
+    let mut reservation = reservation.filter(|it| data.instance.pool().reservation(&data.instance) == Some(it.id));
+    result.map_handles(|handle| {
+        let object = match handle {
+            Local::Proxy { rep, .. } => data.release(rep)?,
+            Local::Native(resource) => {
+                if reservation.is_none() && call.has_reserved && data.reservations > 0 {
+                    reservation = Some(Reservation::new(&data.instance));
+                }
+                Object::new(&data.instance, resource, reservation.clone())
+            }
+        };
+        // The loan begins before this call's lease ends, so its home is never seen idle in between.
+        object.lend_to(call.caller.map(|caller| caller.call));
+        Ok(Passed { object, owned: true })
+    })
+}

@@ -1,0 +1,104 @@
+//! Whom one version of a component calls.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use cotillion_lifecycle::Error;
+use futures::future::BoxFuture;
+use parking_lot::{Mutex, RwLock};
+
+use super::handle::Callable;
+use crate::component::{Component, Trigger, Unanswered};
+use crate::instance::{Definition, Instance, Template};
+use crate::manifest::Manifest;
+use crate::plan::{CALLABLE, Link};
+use crate::program::Name;
+use crate::telemetry::Trace;
+
+pub(crate) struct Wiring {
+    /// The export that takes calls by handle.
+    pub(super) callable: Option<Callable>,
+    /// In the order of the plan's links.
+    pub(super) imports: Vec<Import>,
+    /// The components whose resources it has held between its own calls. A reload replaces it along with them.
+    pub keeps: Mutex<BTreeSet<String>>,
+    /// That of the latest plan that it was part of.
+    pub directory: RwLock<Option<Arc<Directory>>>,
+}
+
+/// The components of one plan by name, each with its version in that plan.
+pub(crate) struct Directory {
+    pub manifest: Arc<Manifest>,
+    pub components: HashMap<String, (Arc<Component>, Weak<Definition>)>,
+}
+
+/// An interface that is linked to a component, and not to any one version of it.
+pub(super) struct Import {
+    pub interface: Name,
+    provider: (String, Arc<Component>),
+    /// Each function's name, and where it was last found: a template's id, and below that its place in the template.
+    pub functions: Vec<(String, AtomicU64)>,
+}
+
+impl Wiring {
+    pub fn new(template: &Template, takes_calls: bool, links: Vec<(&Link, Arc<Component>)>) -> wasmtime::Result<Self> {
+        let import = |(link, component): (&Link, _)| {
+            let interface = template.program.imports.iter().find(|it| it.name.as_str() == link.interface)?;
+            let functions = interface.functions.keys().map(|name| (name.clone(), AtomicU64::new(0))).collect();
+            Some(Import { interface: interface.name.clone(), provider: (link.provider.clone(), component), functions })
+        };
+        let callable = template.export(CALLABLE, "call")?.filter(|_| takes_calls);
+        Ok(Self {
+            callable,
+            imports: links.into_iter().filter_map(import).collect(),
+            keeps: Mutex::default(),
+            directory: None.into(),
+        })
+    }
+
+    #[inline]
+    pub fn of(definition: &Definition) -> &Self {
+        definition.get().expect("every version that has a store has its wiring")
+    }
+
+    pub fn directory(&self) -> Arc<Directory> {
+        self.directory.read().clone().expect("a plan gives each of its versions a directory")
+    }
+
+    /// Whether any other component could call it by handle.
+    pub fn is_callable(&self) -> bool {
+        self.callable.is_some()
+    }
+}
+
+/// Tells the lifecycle of its links, before the guest can use them.
+impl Trigger for Arc<Wiring> {
+    fn start<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
+        self.imports.iter().for_each(|import| instance.context.depend_on(&import.provider.0));
+        Box::pin(async { Ok(()) })
+    }
+}
+
+impl Import {
+    /// The provider's version that is serving. The call may well be taken by another.
+    #[inline]
+    pub fn provider(&self) -> Result<Arc<Definition>, Unanswered> {
+        self.provider.1.serving().ok_or_else(|| Unanswered::unavailable(format!("{} is down", self.provider.0)))
+    }
+
+    /// The place of a function in a version of the provider. The pool offers only versions whose types fit.
+    #[inline]
+    pub fn find(&self, function: usize, template: &Template) -> Option<usize> {
+        let (name, last) = &self.functions[function];
+        let found = last.load(Relaxed);
+        if found >> 32 == u64::from(template.id) {
+            return Some(found as u32 as usize);
+        }
+        let interface = self.interface.best_match(&template.program.exports)?;
+        let place = template.functions.iter().position(|it| it.interface == interface && it.name == *name)?;
+        last.store(u64::from(template.id) << 32 | place as u64, Relaxed);
+        Some(place)
+    }
+}

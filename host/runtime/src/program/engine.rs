@@ -1,0 +1,112 @@
+//! Wasmtime's engines.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::Semaphore;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmFeatures, ensure, format_err};
+
+use super::{Cache, ticker};
+
+/// What a guest may use. Threads, garbage collection and 64-bit memories would each need limits of their own.
+const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::COMPONENT_MODEL)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::MULTI_MEMORY)
+    .union(WasmFeatures::RELAXED_SIMD)
+    .union(WasmFeatures::TAIL_CALL)
+    .union(WasmFeatures::WIDE_ARITHMETIC);
+
+/// With this much address space, a 32-bit memory needs no checks of its bounds.
+const FULL_RESERVATION: u64 = 4 << 30;
+
+/// How many per-request instances at once can reuse the memory and stack of an earlier one.
+const RECYCLED: u32 = 128;
+
+/// An engine of each [`Flavor`], made when it is first needed.
+pub(crate) struct Engines {
+    pub cache: Cache,
+    /// The places that are left in the recycling engine's pool.
+    pub(super) room: Arc<Semaphore>,
+    reservation: u64,
+    is_portable: bool,
+    engines: [OnceLock<Result<Engine, String>>; 3],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flavor {
+    /// For WASI 0.2.
+    Plain,
+    /// Apart, because support for concurrency makes every call several times dearer.
+    Async,
+    /// Plain, with a pool of memories and stacks, for instances that last for one request.
+    Recycling,
+}
+
+impl Engines {
+    /// `reservation` is the address space for each memory. With `is_portable`, code runs on any CPU of this architecture.
+    pub fn new(reservation: u64, is_portable: bool, cache: Cache) -> Self {
+        Self {
+            cache,
+            room: Arc::new(Semaphore::new(RECYCLED as usize)),
+            reservation,
+            is_portable,
+            engines: Default::default(),
+        }
+    }
+
+    pub fn get(&self, flavor: Flavor) -> wasmtime::Result<&Engine> {
+        let made =
+            self.engines[flavor as usize].get_or_init(|| self.make(flavor).map_err(|error| format!("{error:#}")));
+        made.as_ref().map_err(|error| format_err!("{error}"))
+    }
+
+    fn make(&self, flavor: Flavor) -> wasmtime::Result<Engine> {
+        let is_async = flavor == Flavor::Async;
+        let mut config = Config::new();
+        config
+            .wasm_features(WasmFeatures::all(), false)
+            .wasm_features(FEATURES, true)
+            .wasm_component_model_async(is_async)
+            .concurrency_support(is_async)
+            .epoch_interruption(true)
+            .native_unwind_info(false)
+            .memory_reservation(self.reservation);
+        if self.reservation < FULL_RESERVATION {
+            // Accesses are checked in code, so large guards would only use the space that is short.
+            config.memory_guard_size(64 << 10).memory_reservation_for_growth(self.reservation.max(1 << 20));
+        }
+        if self.is_portable {
+            // Naming a target, even this machine's, turns off the detection of its features.
+            config.target(&target_lexicon::HOST.to_string())?;
+        }
+        if flavor == Flavor::Recycling {
+            ensure!(self.reservation >= FULL_RESERVATION, "address space is short");
+            config.allocation_strategy(recycling());
+        }
+        let engine = Engine::new(&config)?;
+        ticker::add(&engine)?;
+        Ok(engine)
+    }
+}
+
+/// Each of the `RECYCLED` places has the most that a component may need, so one with a place never lacks anything.
+/// A component that needs more is refused by this engine, and runs in the plain one.
+fn recycling() -> PoolingAllocationConfig {
+    const TABLES: u32 = 4;
+    const MODULES: u32 = 64;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(RECYCLED)
+        .total_stacks(RECYCLED)
+        .max_memories_per_component(1)
+        .total_memories(RECYCLED)
+        .max_tables_per_component(TABLES)
+        .total_tables(RECYCLED * TABLES)
+        .table_elements(1 << 20)
+        .max_core_instances_per_component(MODULES)
+        .total_core_instances(RECYCLED * MODULES)
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(4 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}

@@ -1,0 +1,96 @@
+//! A component's bytes, from a file or a registry.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use ring::digest::{SHA256, digest};
+
+use super::{MAX_COMPONENT_BYTES, oci};
+use crate::error::LoadError;
+
+const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
+
+pub(crate) enum Location<'a> {
+    File(&'a Path),
+    /// A reference, the folder for local copies, and whom to tell the bytes done and the total of a download.
+    Registry(&'a str, &'a Path, &'a (dyn Fn(u64, u64) + Send + Sync)),
+}
+
+pub(crate) struct Source {
+    /// How messages name it.
+    pub label: String,
+    pub sha256: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Source {
+    /// Refuses content with another digest than `pinned` before anything parses it.
+    pub async fn read(wasm: String, location: Location<'_>, pinned: Option<&str>) -> Result<Self, LoadError> {
+        let read: Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send> = match location {
+            Location::File(path) => {
+                let path = path.to_owned();
+                Box::new(move || read_file(&path))
+            }
+            Location::Registry(_, copies, _)
+                if let Some(pinned) = pinned
+                    && let Some(bytes) = oci::local_copy(pinned, copies).await =>
+            {
+                Box::new(|| Ok(bytes))
+            }
+            Location::Registry(reference, copies, progress) => {
+                let bytes = (oci::pull(reference, copies, progress).await)
+                    .map_err(|error| LoadError::new(format!("cannot pull {wasm}: {error}")))?;
+                Box::new(|| Ok(bytes))
+            }
+        };
+        let hashed = tokio::task::spawn_blocking(|| read().map(|bytes| (sha256(&bytes), bytes))).await;
+        let (sha256, bytes) = (hashed.unwrap_or_else(|error| Err(error.into())))
+            .map_err(|error| LoadError::new(format!("cannot read {wasm}: {error}")))?;
+        if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
+            return Err(LoadError::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))
+                .key("sha256")
+                .help("if you trust the new content, put its digest in `sha256`"));
+        }
+        Ok(Self { label: wasm, sha256, bytes })
+    }
+
+    /// The binary form of a component.
+    pub fn binary(&self) -> Result<Cow<'_, [u8]>, LoadError> {
+        let Self { label: wasm, bytes, .. } = self;
+        let binary = wat::parse_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
+            // The rest of the error quotes the file, which could be anything.
+            let reason = error.to_string().lines().take(2).map(str::trim).collect::<Vec<_>>().join(" ");
+            LoadError::new(format!("{wasm} is not WebAssembly, in binary or in text: {reason}"))
+                .help("`wasm` names a built component, such as the `.wasm` file that its build prints")
+        })?;
+        if binary.starts_with(CORE_MODULE_HEADER) {
+            return Err(LoadError::new(format!("{wasm} is a core WebAssembly module, not a component")).help(
+                "build it for wasm32-wasip2 rather than wasip1, or wrap it with \
+                 `wasm-tools component new --adapt wasi_snapshot_preview1.command.wasm`",
+            ));
+        }
+        Ok(binary)
+    }
+}
+
+/// In hex. Ring's is twice as quick as `sha2`'s on a CPU with no SHA instructions.
+pub(crate) fn sha256(content: &[u8]) -> String {
+    digest(&SHA256, content).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever, and a device has no size.
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    if metadata.len() > MAX_COMPONENT_BYTES {
+        return Err(io::Error::other(format!("it is larger than {}", ByteSize(MAX_COMPONENT_BYTES))));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    File::open(path)?.take(MAX_COMPONENT_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

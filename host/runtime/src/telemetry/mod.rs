@@ -1,0 +1,83 @@
+//! What the host says and counts about a component: its log, its figures and its spans.
+
+mod budget;
+mod secrets;
+mod stats;
+mod trace;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use parking_lot::Mutex;
+
+use budget::Budget;
+pub(crate) use secrets::Secrets;
+pub(crate) use stats::Counters;
+pub use stats::{Latencies, Stats};
+pub(crate) use trace::{Span, SpanKind, Trace};
+
+/// The most that is kept of a guest's error text.
+pub(crate) const MAX_TEXT: usize = 4 << 10;
+/// The longest line of a guest's output.
+pub(crate) const MAX_LINE: usize = 16 << 10;
+/// What the log adds to each line, roughly. Without it, empty lines would be free.
+const LINE_OVERHEAD: usize = 64;
+/// Bytes of the host's warnings about one component, each second.
+const WARNING_RATE: u64 = 16 << 10;
+/// How often the log says that a component's output is being dropped.
+const DROP_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The log of one version of a component.
+pub(crate) struct Log {
+    pub name: String,
+    pub secrets: Arc<Secrets>,
+    pub counters: Arc<Counters>,
+    /// Whether its starts, stops and calls make spans.
+    pub is_traced: bool,
+    rate: u64,
+    /// With the earliest time of the next notice that output is being dropped.
+    output: Mutex<(Budget, Instant)>,
+    /// With the number that have been skipped since the last.
+    warnings: Mutex<(Budget, u64)>,
+}
+
+impl Log {
+    pub fn new(name: &str, rate: u64, secrets: Arc<Secrets>, counters: Arc<Counters>, is_traced: bool) -> Arc<Self> {
+        let now = Instant::now();
+        let (output, warnings) = ((Budget::new(rate, now), now).into(), (Budget::new(WARNING_RATE, now), 0).into());
+        Arc::new(Self { name: name.to_owned(), secrets, counters, is_traced, rate, output, warnings })
+    }
+
+    /// Makes a guest's text fit for an error or a report: without secrets, and of bounded length.
+    pub fn clean(&self, text: &str) -> String {
+        self.secrets.clip(text, MAX_TEXT)
+    }
+
+    /// Logs a warning about the component. Guests can cause these at will, so they have a rate of their own.
+    pub fn warn(&self, text: &str) {
+        let skipped = {
+            let (budget, skipped) = &mut *self.warnings.lock();
+            if !budget.spend(text.len().min(MAX_TEXT) + LINE_OVERHEAD, Instant::now()) {
+                return *skipped += 1;
+            }
+            std::mem::take(skipped)
+        };
+        tracing::warn!(component = self.name, skipped = (skipped > 0).then_some(skipped), "{}", self.clean(text));
+    }
+
+    /// Whether `limits.log-rate` has room for this output. If not, it is counted as dropped.
+    pub fn admit_output(&self, bytes: usize, lines: usize) -> bool {
+        let (now, (budget, next_notice)) = (Instant::now(), &mut *self.output.lock());
+        if budget.spend(bytes + lines * LINE_OVERHEAD, now) {
+            return true;
+        }
+        self.counters.dropped_lines.fetch_add(lines as u64, Relaxed);
+        if self.rate > 0 && now >= *next_notice {
+            *next_notice = now + DROP_NOTICE_INTERVAL;
+            self.warn(&format!("output over limits.log-rate ({} a second) is being dropped", ByteSize(self.rate)));
+        }
+        false
+    }
+}

@@ -1,0 +1,110 @@
+//! Keeps secrets out of what the host writes.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+const MASK: &str = "<redacted>";
+/// Shorter values, such as `true` or a port, would be found in text that has nothing to do with them.
+const MIN_CHARS: usize = 6;
+
+/// The values that came from files and the environment.
+pub(crate) struct Secrets {
+    values: BTreeSet<Box<str>>,
+    longest: usize,
+}
+
+impl Secrets {
+    pub fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
+        // Output is logged a line at a time, and a driver's error may quote a password without its URL.
+        let lines = values.flat_map(str::lines).map(str::trim);
+        let parts = lines.flat_map(|line| [Some(line), url_password(line)]).flatten();
+        let values: BTreeSet<Box<str>> =
+            parts.filter(|part| part.chars().count() >= MIN_CHARS).map(Box::from).collect();
+        Self { longest: values.iter().map(|value| value.len()).max().unwrap_or(0), values }
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let found = self.values.iter().flat_map(|value| text.match_indices(&**value));
+        let mut spans: Vec<_> = found.map(|(start, value)| (start, start + value.len())).collect();
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        spans.sort_unstable();
+        let (mut redacted, mut done) = (String::new(), 0);
+        for (start, end) in spans {
+            if start >= done {
+                redacted.push_str(&text[done..start]);
+                redacted.push_str(MASK);
+            }
+            done = done.max(end);
+        }
+        Cow::Owned(redacted + &text[done..])
+    }
+
+    /// The first `most` bytes or so, redacted. It costs no more for a longer text.
+    pub fn clip(&self, text: &str, most: usize) -> String {
+        let (kept, rest) = text.split_at(self.cut(text.as_bytes(), most));
+        self.redact(kept).into_owned() + if rest.is_empty() { "" } else { "…" }
+    }
+
+    /// How far beyond a cut [`Self::cut`] must be able to see.
+    pub fn lookahead(&self) -> usize {
+        self.longest
+    }
+
+    /// A place near `at` that is inside neither a character nor a secret, whose halves would go unrecognised.
+    pub fn cut(&self, bytes: &[u8], at: usize) -> usize {
+        if bytes.len() <= at {
+            return bytes.len();
+        }
+        let starts_character = |index: &usize| bytes[*index] & 0b1100_0000 != 0b1000_0000;
+        let at = (at.saturating_sub(3)..=at).rev().find(starts_character).unwrap_or(at);
+        let spans = self.values.iter().flat_map(|value| {
+            let starts = (at + 1).saturating_sub(value.len())..at;
+            starts.filter(|start| bytes[*start..].starts_with(value.as_bytes())).map(|start| start + value.len())
+        });
+        spans.max().unwrap_or(at)
+    }
+}
+
+fn url_password(text: &str) -> Option<&str> {
+    let (_scheme, rest) = text.split_once("://")?;
+    let (user, _host) = rest.rsplit_once('@')?;
+    Some(user.split_once(':')?.1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secrets(values: &[&str]) -> Secrets {
+        Secrets::new(values.iter().copied())
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_nothing_of_either() {
+        assert_eq!(secrets(&["abcdefgh", "efghijkl"]).redact("<abcdefghijkl>"), "<<redacted>>");
+    }
+
+    #[test]
+    fn short_values_are_left_alone() {
+        assert_eq!(secrets(&["true", "5432", "ééééé"]).redact("true 5432 ééééé"), "true 5432 ééééé");
+    }
+
+    #[test]
+    fn each_line_and_the_password_of_a_url_count_by_themselves() {
+        let secrets = secrets(&["first line\r\nsecond line\n", "postgres://app:p@ssword@db/orders"]);
+        assert_eq!(secrets.redact("second line, p@ssword"), "<redacted>, <redacted>");
+    }
+
+    #[test]
+    fn a_clip_shows_no_part_of_a_secret_or_a_character() {
+        let secrets = secrets(&["XYZZYX"]);
+        let text = "é→ XYZZYX →é";
+        for most in 1..=text.len() {
+            assert!(!secrets.clip(text, most).contains(['X', 'Y', 'Z']), "{most}");
+        }
+        assert_eq!(secrets.clip(text, 4), "é…");
+        assert_eq!(secrets.clip(text, text.len()), "é→ <redacted> →é");
+    }
+}

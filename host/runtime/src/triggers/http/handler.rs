@@ -1,0 +1,120 @@
+//! From a request to an instance, and from whatever happens there to a status.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use cotillion_lifecycle::Traffic;
+use cotillion_lifecycle::pool::{Kind, Refusal};
+use futures::future::BoxFuture;
+use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::uri::Authority;
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
+use tokio::sync::oneshot;
+
+use super::server::{self, Body, Client, RequestBody};
+use super::watchdog::RequestWatchdog;
+use super::{Handler, exchange};
+use crate::component::{Target, Unanswered, enter, run};
+use crate::instance::{CallContext, Deadline, Definition, Lease};
+use crate::telemetry::{Log, Span, SpanKind, Trace};
+
+/// A version that has a port open.
+pub(super) struct Owner {
+    pub handler: Arc<Handler>,
+    pub definition: Arc<Definition>,
+    pub traffic: Traffic,
+}
+
+impl server::Service for Owner {
+    fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+
+    fn handle(
+        self: Arc<Self>,
+        mut request: Request<RequestBody>,
+        client: Client,
+    ) -> BoxFuture<'static, Response<Body>> {
+        Box::pin(async move {
+            let (began, span) = (Instant::now(), begin_span(&self.definition.log, &mut request));
+            let response = serve(&self.definition, request, client, span.trace()).await.unwrap_or_else(plain);
+            self.definition.log.counters.count_request(response.status(), began.elapsed());
+            span.set("http.response.status_code", || i64::from(response.status().as_u16()));
+            if response.status().is_server_error() {
+                span.fail("");
+            }
+            response
+        })
+    }
+}
+
+/// A request goes to whichever version is serving, unless a reload has left the component with no handler.
+async fn lease(owner: &Definition, call: &CallContext) -> Result<(Lease, exchange::HandlerExport), Unanswered> {
+    for target in [Target::Component(owner), Target::Version(owner, None)] {
+        let lease = enter(target, call).await?;
+        if let Some(export) = lease.instance.definition.get().map(|handler: &Handler| handler.export) {
+            return Ok((lease, export));
+        }
+    }
+    Err(Unanswered::refused(owner, Refusal::Down))
+}
+
+async fn serve(
+    owner: &Definition,
+    mut request: Request<RequestBody>,
+    client: Client,
+    trace: Trace,
+) -> Result<Response<Body>, StatusCode> {
+    let authority = authority(&mut request, owner).ok_or(StatusCode::BAD_REQUEST)?;
+    let mut call = CallContext::new(Kind::Call, Deadline::None, trace);
+    let (lease, export) = lease(owner, &call).await.map_err(|unanswered| {
+        owner.log.warn(&format!("a request got 503: {unanswered}"));
+        StatusCode::SERVICE_UNAVAILABLE
+    })?;
+    let (watchdog, progress) = RequestWatchdog::new(lease.instance.definition.settings.limits.call, client);
+    call.deadline = Deadline::Watched(Box::new(watchdog));
+    let (respond, mut head) = oneshot::channel();
+    let mut handling = run(lease, call, exchange::job(export, request, authority, progress.clone(), respond));
+    // A handler that is still at work once it has given the head goes on in a task of its own.
+    let response = tokio::select! {
+        biased;
+        _ = &mut handling => head.try_recv().ok(),
+        response = &mut head => response.ok(),
+    };
+    response.ok_or(if progress.is_late() { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::INTERNAL_SERVER_ERROR })
+}
+
+/// HTTP/1.0 need not name a host, but `wasi:http` must have one.
+fn authority<B>(request: &mut Request<B>, owner: &Definition) -> Option<Authority> {
+    if let Some(authority) = request.uri().authority() {
+        return Some(authority.clone());
+    }
+    if request.version() == http::Version::HTTP_10 && !request.headers().contains_key(HOST) {
+        request.headers_mut().insert(HOST, owner.settings.listen?.to_string().try_into().ok()?);
+    }
+    request.headers().get(HOST)?.as_bytes().try_into().ok()
+}
+
+fn begin_span<B>(log: &Log, request: &mut Request<B>) -> Span {
+    let parent = if log.is_traced { Trace::from_headers(request.headers()) } else { Trace::default() };
+    let span = Span::begin(log, &parent, SpanKind::Server, || format!("{} {}", request.method(), log.name));
+    span.set("http.request.method", || request.method().to_string());
+    span.set("url.path", || request.uri().path().to_owned());
+    span.set("url.scheme", || "http");
+    span.trace().put_in(request.headers_mut());
+    span
+}
+
+/// The cause is for the log alone.
+fn plain(status: StatusCode) -> Response<Body> {
+    let body = Full::new(Bytes::from(format!("{status}\n")));
+    let mut response = Response::new(body.map_err(Into::into).boxed_unsync());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    if status == StatusCode::SERVICE_UNAVAILABLE {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}

@@ -1,0 +1,108 @@
+//! Accepting connections, and keeping them until they end.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{self, JoinSet};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::activity::Activity;
+use super::{Router, connection, limits};
+
+/// The pause after a failed accept. The connection stays in the backlog, so trying again at once would spin.
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// The least time between two warnings of a failed accept.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(limits::BACKLOG)
+}
+
+pub(super) struct Acceptor {
+    address: SocketAddr,
+    router: Router,
+    tasks: JoinSet<()>,
+    connections: HashMap<task::Id, Arc<Activity>>,
+    warned: Option<Instant>,
+}
+
+impl Acceptor {
+    pub(super) fn new(address: SocketAddr, router: Router) -> Self {
+        Self { address, router, tasks: JoinSet::new(), connections: HashMap::new(), warned: None }
+    }
+
+    /// Accepts until `close`, then waits for the connections to end.
+    pub(super) async fn serve(&mut self, listener: TcpListener, close: &CancellationToken) {
+        close.run_until_cancelled(self.accept(&listener)).await;
+        if let Err(error) = self.empty_backlog(listener) {
+            self.warn(&error);
+        }
+        for connection in self.connections.values() {
+            connection.close();
+        }
+        while self.tasks.join_next().await.is_some() {}
+    }
+
+    pub(super) async fn cut(mut self) {
+        self.tasks.shutdown().await;
+    }
+
+    async fn accept(&mut self, listener: &TcpListener) {
+        loop {
+            tokio::select! {
+                biased;
+                Some(ended) = self.tasks.join_next_with_id() => {
+                    self.connections.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+                }
+                accepted = listener.accept(), if self.connections.len() < limits::CONNECTIONS => match accepted {
+                    Ok((stream, _)) => self.admit(stream),
+                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        self.warn(&error);
+                        sleep(PAUSE).await;
+                    }
+                },
+            }
+        }
+    }
+
+    /// Closes the port. The clients in its backlog believe that they are connected, and closing would reset them.
+    fn empty_backlog(&mut self, listener: TcpListener) -> io::Result<()> {
+        // Tokio's listener answers from the readiness that it last saw; this one asks the kernel.
+        let listener = listener.into_std()?;
+        for _ in 0..=limits::BACKLOG {
+            match listener.accept() {
+                Ok((stream, _)) => {
+                    stream.set_nonblocking(true)?;
+                    self.admit(TcpStream::from_std(stream)?);
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, stream: TcpStream) {
+        let activity = Arc::new(Activity::new());
+        let task = self.tasks.spawn(connection::serve(stream, activity.clone(), self.router.clone()));
+        self.connections.insert(task.id(), activity);
+    }
+
+    fn warn(&mut self, error: &io::Error) {
+        if self.warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
+            self.warned = Some(Instant::now());
+            tracing::warn!("cannot accept a connection on {}: {error}", self.address);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Calling the `start` and `stop` of a component that exports `lifecycle`.
+
+use cotillion_lifecycle::Error;
+use cotillion_lifecycle::pool::Kind;
+use futures::future::BoxFuture;
+use wasmtime::component::Resource;
+
+use crate::component::Trigger;
+use crate::extensions::lifecycle::{GuestComponents, GuestContext};
+use crate::instance::{CallContext, Deadline, Export, Guest, Instance, Template};
+use crate::plan::LIFECYCLE;
+use crate::telemetry::Trace;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Service {
+    start: Export<(Resource<GuestComponents>, Resource<GuestContext>), Answer<Option<String>>>,
+    stop: Export<(), Answer<()>>,
+    abortable: Export<(), (bool,)>,
+}
+
+type Answer<T> = (Result<T, String>,);
+
+impl Service {
+    pub fn new(template: &Template) -> wasmtime::Result<Option<Self>> {
+        let names = LIFECYCLE;
+        let exports = template.export(names, "start")?.zip(template.export(names, "stop")?);
+        Ok(exports.zip(template.export(names, "abortable")?).map(|((start, stop), abortable)| Self {
+            start,
+            stop,
+            abortable,
+        }))
+    }
+}
+
+impl Trigger for Service {
+    fn start<'a>(&'a self, instance: &'a Instance, trace: Trace) -> BoxFuture<'a, Result<(), Error>> {
+        let (Self { start, abortable, .. }, definition) = (*self, &instance.definition);
+        let start = Guest::job(move |guest| {
+            Box::pin(async move {
+                let arguments = guest.with(|mut store, _| {
+                    let table = &mut store.data_mut().table;
+                    wasmtime::error::Ok((table.push(GuestComponents)?, table.push(GuestContext)?))
+                })?;
+                guest.call(start, arguments).await
+            })
+        });
+        Box::pin(async move {
+            if definition.settings.abortable.is_none() {
+                let call = CallContext::new(Kind::Exclusive, Deadline::Limit("`abortable`"), Trace::default());
+                let ask = Guest::job(move |guest| Box::pin(guest.call(abortable, ())));
+                instance.context.set_abortable(instance.execute(call, ask).await?.0);
+            }
+            let (answer,) = instance.execute(CallContext::new(Kind::Exclusive, Deadline::None, trace), start).await?;
+            *definition.value.lock() = answer.map_err(|text| definition.log.clean(&text))?;
+            Ok(())
+        })
+    }
+
+    fn stop<'a>(&'a self, instance: &'a Instance, trace: Trace) -> BoxFuture<'a, Result<(), Error>> {
+        let (export, call) = (self.stop, CallContext::new(Kind::Exclusive, Deadline::None, trace));
+        Box::pin(async move {
+            match instance.execute(call, Guest::job(move |guest| Box::pin(guest.call(export, ())))).await {
+                Ok((answer,)) => Ok(answer.map_err(|text| instance.definition.log.clean(&text))?),
+                Err(death) => death.unless_exited(),
+            }
+        })
+    }
+}
