@@ -1,9 +1,10 @@
 //! Patterns for `allow.connect`, `allow.bind` and `allow.http`.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
+use derive_more::Display;
 use ipnet::IpNet;
 
 /// Why some text is not a pattern. It never repeats the text, which may be a URL with a password.
@@ -12,16 +13,19 @@ use ipnet::IpNet;
 pub struct PatternError(&'static str);
 
 /// The host part of a grant. Names are in lower case, with no final dot.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HostPattern {
     /// `*`: every name and every address.
+    #[display("*")]
     Any,
     /// One name.
     Name(String),
     /// `*.example.com`, held as `example.com`: names at any depth below it, but not itself.
+    #[display("*.{_0}")]
     Below(String),
     /// An address or a block of them.
+    #[display("{}", network_text(_0))]
     Network(IpNet),
 }
 
@@ -70,28 +74,18 @@ impl HostPattern {
     }
 }
 
-impl fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Any => f.write_str("*"),
-            Self::Name(name) => f.write_str(name),
-            Self::Below(parent) => write!(f, "*.{parent}"),
-            Self::Network(network) => {
-                match network.addr() {
-                    IpAddr::V4(ip) => write!(f, "{ip}")?,
-                    IpAddr::V6(ip) => write!(f, "[{ip}]")?,
-                }
-                if network.prefix_len() < network.max_prefix_len() {
-                    write!(f, "/{}", network.prefix_len())?;
-                }
-                Ok(())
-            }
-        }
+fn network_text(network: &IpNet) -> String {
+    let address = if network.addr().is_ipv6() { format!("[{}]", network.addr()) } else { network.addr().to_string() };
+    if network.prefix_len() < network.max_prefix_len() {
+        format!("{address}/{}", network.prefix_len())
+    } else {
+        address
     }
 }
 
 /// An entry of `allow.connect` or `allow.bind`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+#[display("{host}:{}", port.map_or("*".to_owned(), |port| port.to_string()))]
 #[non_exhaustive]
 pub struct NetGrant {
     /// Which hosts.
@@ -110,11 +104,6 @@ impl NetGrant {
     pub fn matches_port(&self, port: u16) -> bool {
         self.port.is_none_or(|granted| granted == port)
     }
-
-    /// Whether this covers an address with no look-up: never, for a grant by name.
-    pub fn matches_addr(&self, addr: SocketAddr) -> bool {
-        self.matches_port(addr.port()) && self.host.matches_ip(addr.ip())
-    }
 }
 
 impl FromStr for NetGrant {
@@ -131,22 +120,15 @@ impl FromStr for NetGrant {
     }
 }
 
-impl fmt::Display for NetGrant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.port {
-            Some(port) => write!(f, "{}:{port}", self.host),
-            None => write!(f, "{}:*", self.host),
-        }
-    }
-}
-
 /// The scheme of an origin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Scheme {
     /// `http`.
+    #[display("http")]
     Http,
     /// `https`.
+    #[display("https")]
     Https,
 }
 
@@ -157,15 +139,6 @@ impl Scheme {
             Self::Http => 80,
             Self::Https => 443,
         }
-    }
-}
-
-impl fmt::Display for Scheme {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Http => "http",
-            Self::Https => "https",
-        })
     }
 }
 

@@ -52,7 +52,7 @@ impl Reader {
 
     /// Reads a file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Manifest> {
-        let mut manifest = self.read_file(path.as_ref(), whole)?;
+        let mut manifest = self.read_file(path.as_ref(), Manifest::read)?;
         manifest.path = Some(absolute(path.as_ref())?);
         Ok(manifest)
     }
@@ -62,17 +62,18 @@ impl Reader {
         if text.len() as u64 > MAX_MANIFEST {
             return Err(Diagnostic::new(format!("the manifest is larger than {}", ByteSize(MAX_MANIFEST))));
         }
-        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?, whole)
+        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?, Manifest::read)
     }
 
     /// Reads `admin.control` alone, so that a host can be reached without its variables, and while
     /// the rest of its file is broken.
     pub fn control_socket(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
-        self.read_file(path.as_ref(), |cx, syntax_error| {
+        self.read_file(path.as_ref(), |cx| {
             let control = Node::root(cx).child("admin").child("control");
-            match (control.is_set().then(|| PathBuf::read(&control)).transpose(), syntax_error) {
-                (Ok(None) | Err(_), Some(error)) => Err(error),
-                (socket, _) => socket,
+            match control.is_set().then(|| PathBuf::read(&control)).transpose() {
+                Ok(Some(socket)) => Ok(Some(socket)),
+                // A syntax error is the likelier reason why the key is missing or bad.
+                other => cx.checkpoint().and(other),
             }
         })
     }
@@ -89,20 +90,16 @@ impl Reader {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let (table, errors) = DeTable::parse_recoverable(&text);
         let document = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-        let source = || Source::new(shown_path, &text, document, Document::SHAPE);
+        let mut source = Source::new(shown_path, &text, document, Document::SHAPE);
         let first_error = errors.into_iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
-        let (errors, expanded) = Default::default();
-        let cx = Context { options: &self.0, folder, source: Arc::new(source()), document, errors, expanded };
-        extract(&cx, first_error.map(|error| source().syntax_error(&error)))
+        let errors = Vec::from_iter(first_error.map(|error| source.syntax_error(&error))).into();
+        let (source, expanded) = (Arc::new(source), Default::default());
+        extract(&Context { options: &self.0, folder, source, document, errors, expanded })
     }
 }
 
-/// Takes a result from as much of a file as could be parsed, given the file's first syntax error.
-type Extract<T> = fn(&Context<'_>, Option<Diagnostic>) -> Result<T>;
-
-fn whole(cx: &Context<'_>, syntax_error: Option<Diagnostic>) -> Result<Manifest> {
-    syntax_error.map_or_else(|| Manifest::read(cx), Err)
-}
+/// Takes a result from as much of a file as could be parsed. Its first syntax error has already been reported.
+type Extract<T> = fn(&Context<'_>) -> Result<T>;
 
 fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|error| Diagnostic::new(format!("cannot find {}: {error}", path.display())))

@@ -1,7 +1,6 @@
 //! A manifest's text, and excerpts of it that show no secret.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::Range;
 
 use toml::Spanned;
@@ -10,7 +9,8 @@ use toml::de::DeValue;
 use crate::diagnostic::{Diagnostic, Excerpt};
 use crate::shape::Shape;
 
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("Source({path:?})")]
 pub struct Source {
     path: String,
     pub text: String,
@@ -78,7 +78,7 @@ impl Source {
 
     /// Reports a syntax error. The parser cannot say what is on that line, so unless it is a header or
     /// sets a key that is known to be harmless, only its first word and its punctuation are shown.
-    pub fn syntax_error(mut self, error: &toml::de::Error) -> Diagnostic {
+    pub fn syntax_error(&mut self, error: &toml::de::Error) -> Diagnostic {
         let message = format!("this is not valid TOML: {}", error.message());
         let Some(span) = error.span() else {
             return Diagnostic::new(format!("{}: {message}", self.path));
@@ -148,11 +148,5 @@ fn is_open(shape: Shape) -> bool {
         Shape::Secret | Shape::Table(_) => false,
         Shape::List(inner) | Shape::Map(inner) => is_open(*inner),
         _ => true,
-    }
-}
-
-impl fmt::Debug for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Source").field(&self.path).finish()
     }
 }

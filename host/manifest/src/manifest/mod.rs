@@ -65,6 +65,8 @@ pub struct Component {
 
 impl Manifest {
     pub(crate) fn read(cx: &Context<'_>) -> Result<Self> {
+        cx.checkpoint()?;
+
         let root = Node::root(cx);
         unknown::check(&root, Document::SHAPE);
         cx.checkpoint()?;

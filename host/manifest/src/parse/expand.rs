@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::env::{self, VarError};
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -20,19 +19,14 @@ const MAX_TAKEN: usize = 64 << 20;
 const LITERAL_HELP: &str = "write `${NAME}` or `${NAME:-default}`, or `$${` for a literal `${`";
 
 /// A value of `config`, `env` or `args`. It cannot be printed by accident.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, derive_more::Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[debug("<hidden>")]
 pub struct Secret(String);
 
 impl Secret {
     /// The value itself.
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
     }
 }
 

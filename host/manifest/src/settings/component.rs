@@ -1,7 +1,6 @@
 //! A `[components.NAME]` table, taken alone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -97,13 +96,16 @@ fn variable(entry: &Node<'_>) -> Result<Secret> {
 }
 
 /// Where a component's code is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq, Hash)]
 pub enum Wasm {
     /// A `.wasm` or `.wat` file, which has not been opened yet.
+    #[display("{}", _0.display())]
     File(PathBuf),
     /// A reference such as `registry/name:tag`, without the `oci://`.
+    #[display("oci://{_0}")]
     Oci(String),
     /// The name of a native provider, without the `builtin:`.
+    #[display("builtin:{_0}")]
     Builtin(String),
 }
 
@@ -119,16 +121,6 @@ impl Value for Wasm {
                 Ok(Self::Oci(rest.into()))
             }
             Some(_) => Err(node.expected("a path, or `oci://registry/name:tag`")),
-        }
-    }
-}
-
-impl fmt::Display for Wasm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => path.display().fmt(f),
-            Self::Oci(reference) => write!(f, "oci://{reference}"),
-            Self::Builtin(name) => write!(f, "builtin:{name}"),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The signals that `[shutdown]` may name.
 
-use std::fmt;
-
 use rustix::process::Signal as Raw;
 
 use crate::diagnostic::Result;
@@ -9,7 +7,8 @@ use crate::parse::{Node, Value};
 use crate::shape::Shape;
 
 /// A signal that `[shutdown]` may name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[display("{}", self.name())]
 #[non_exhaustive]
 pub enum Signal {
     /// `SIGTERM`.
@@ -54,11 +53,5 @@ impl Value for Signal {
     fn read(node: &Node<'_>) -> Result<Self> {
         let is_named = |name: &str, word: &str| [name, &name["SIG".len()..]].contains(&&*word.to_ascii_uppercase());
         node.one_of(&SIGNALS.map(|(signal, name, _)| (name, signal)), is_named)
-    }
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }

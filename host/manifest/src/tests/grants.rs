@@ -4,13 +4,18 @@ fn grant(text: &str) -> NetGrant {
     text.parse().unwrap()
 }
 
+fn covers(grant: &NetGrant, address: &str) -> bool {
+    let address: std::net::SocketAddr = address.parse().unwrap();
+    grant.matches_port(address.port()) && grant.host.matches_ip(address.ip())
+}
+
 #[test]
 fn a_name_covers_itself_and_no_address() {
     let grant = grant("DB.example.com.:5432");
     assert!(grant.matches_name("db.example.com") && grant.matches_name("Db.Example.Com."));
     assert!(!grant.matches_name("a.db.example.com") && !grant.matches_name("db.example.com.evil.test"));
     assert!(grant.matches_port(5432) && !grant.matches_port(5433));
-    assert!(!grant.matches_addr("127.0.0.1:5432".parse().unwrap()));
+    assert!(!covers(&grant, "127.0.0.1:5432"));
 }
 
 #[test]
@@ -34,7 +39,7 @@ fn addresses_and_blocks_cover_what_they_hold() {
         ("127.0.0.1:80", "127.0.0.1:81", false),
         ("*:443", "[2001:db8::1]:443", true),
     ] {
-        assert_eq!(grant(pattern).matches_addr(address.parse().unwrap()), covered, "{pattern} {address}");
+        assert_eq!(covers(&grant(pattern), address), covered, "{pattern} {address}");
     }
 }
 
