@@ -2,7 +2,7 @@
 //!
 //! | Layer | Job |
 //! |---|---|
-//! | `failure`, `protocol`, `shutdown_time` | Plain data that the other layers share |
+//! | `protocol` | The messages between `ctl` and the daemon |
 //! | `output` | Text, stdout, and the log on stderr |
 //! | `load` | Finds a manifest, and shows the progress of its load |
 //! | `telemetry` | Turns events into log lines, files, metrics, traces and notices for systemd |
@@ -11,7 +11,6 @@
 
 mod commands;
 mod daemon;
-mod failure;
 mod load;
 mod output;
 mod protocol;
@@ -20,6 +19,7 @@ mod telemetry;
 use std::process::ExitCode;
 
 use clap::Parser;
+use cotillion_runtime::Diagnostic;
 
 use commands::Command;
 use output::log::Log;
@@ -36,7 +36,17 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let outcome = command.run(&log).inspect_err(|failure| log.failure(failure));
+    let code = command.run(&log).map_or_else(|error| report(&error, &log), |()| ExitCode::SUCCESS);
     log.close();
-    outcome.map_or_else(|failure| failure.exit_code(), |()| ExitCode::SUCCESS)
+    code
+}
+
+/// A `Diagnostic` means that the input was bad and nothing was started. Any other error means that the work failed.
+fn report(error: &anyhow::Error, log: &Log) -> ExitCode {
+    if let Some(diagnostic) = error.downcast_ref::<Diagnostic>() {
+        log.diagnostic(tracing::Level::ERROR, diagnostic);
+        return ExitCode::from(2);
+    }
+    tracing::error!("{error:#}");
+    ExitCode::FAILURE
 }

@@ -1,15 +1,15 @@
 //! `ctl`: sends one request to a running host's control socket, and prints the reply.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use bytesize::ByteSize;
 use cotillion_runtime::manifest::{Diagnostic, Reader};
 use serde_json::Value;
 
-use crate::failure::Failure;
 use crate::load::DEFAULT_FILE;
 use crate::output::{self, text};
 use crate::protocol::{Reply, Request};
@@ -26,7 +26,7 @@ pub struct Args {
     request: Request,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let socket = match args.socket {
         Some(socket) => socket,
         None => Reader::new().control_socket(&args.file)?.ok_or_else(|| {
@@ -34,23 +34,20 @@ pub fn run(args: Args) -> Result<(), Failure> {
                 .help("add `control = \"control.sock\"` to `[admin]`, and start the host again")
         })?,
     };
-    match (exchange(&socket, &args.request)?, args.request) {
+    let stream =
+        UnixStream::connect(&socket).with_context(|| format!("cannot reach a host at {}", socket.display()))?;
+    match (exchange(stream, &args.request).context("the host did not answer")?, args.request) {
         (Reply::Status(status), Request::Status { json: true }) => output::print_json(&status),
         (Reply::Status(status), _) => output::print(table(&status)),
         (Reply::Done(message), _) => output::print(message + "\n"),
-        (Reply::Failed(message), _) => Err(Failure::Operation(message)),
+        (Reply::Failed(message), _) => Err(anyhow::Error::msg(message)),
     }
 }
 
-fn exchange(socket: &Path, request: &Request) -> Result<Reply, Failure> {
-    let mut stream = UnixStream::connect(socket)
-        .map_err(|error| Failure::Operation(format!("cannot reach a host at {}: {error}", socket.display())))?;
-    let mut ask = || -> io::Result<Reply> {
-        stream.write_all(text::json_line(request).as_bytes())?;
-        let line = BufReader::new(&stream).lines().next().ok_or(io::Error::other("it has exited"))??;
-        Ok(serde_json::from_str(&line)?)
-    };
-    ask().map_err(|error| Failure::Operation(format!("the host did not answer: {error}")))
+fn exchange(mut stream: UnixStream, request: &Request) -> anyhow::Result<Reply> {
+    stream.write_all(text::json_line(request).as_bytes())?;
+    let line = BufReader::new(stream).lines().next().context("it has exited")??;
+    Ok(serde_json::from_str(&line)?)
 }
 
 fn table(status: &Value) -> String {

@@ -7,7 +7,6 @@ use cotillion_runtime::{Inspection, Interface};
 use serde_json::json;
 
 use super::check;
-use crate::failure::Failure;
 use crate::load::{self, CacheArgs};
 use crate::output::log::Log;
 use crate::output::{self, text};
@@ -23,7 +22,7 @@ pub struct Args {
     cache: CacheArgs,
 }
 
-pub async fn run(args: Args, log: &Log) -> Result<(), Failure> {
+pub async fn run(args: Args, log: &Log) -> anyhow::Result<()> {
     let inspection = load::loader(&args.cache, log).inspect(&args.wasm).await?;
     if args.json { output::print_json(&json!(inspection)) } else { output::print(describe(&inspection)) }
 }

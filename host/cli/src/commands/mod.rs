@@ -6,12 +6,12 @@ mod deploy;
 mod inspect;
 mod new;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use cotillion_runtime::manifest::{Reader, json_schema};
+use cotillion_runtime::manifest::{Diagnostic, Reader, json_schema};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::failure::Failure;
 use crate::load::{self, SystemArgs};
 use crate::output::log::{self, Log};
 use crate::{daemon, output};
@@ -49,7 +49,7 @@ impl Command {
         }
     }
 
-    pub fn run(self, log: &Log) -> Result<(), Failure> {
+    pub fn run(self, log: &Log) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => daemon::run(args, log, runtime()?),
             Self::Check(args) => runtime()?.block_on(check::run(args, log)),
@@ -59,7 +59,7 @@ impl Command {
                 Ok(runtime()?.block_on(load::loader(&args.cache, log).compile(&manifest))?)
             }
             Self::Inspect(args) => runtime()?.block_on(inspect::run(args, log)),
-            Self::New(args) => new::run(args).map_err(|error| Failure::input(format!("{error:#}"))),
+            Self::New(args) => new::run(args).map_err(|error| Diagnostic::new(format!("{error:#}")).into()),
             Self::Ctl(args) => ctl::run(args),
             Self::Deploy(target) => deploy::run(target, log),
             Self::Schema => output::print_json(&json_schema()),
@@ -69,9 +69,8 @@ impl Command {
 }
 
 /// The runtime is never dropped, since that would wait for any compilation or blocked file operation.
-fn runtime() -> Result<&'static Runtime, Failure> {
-    let runtime = Builder::new_multi_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::Operation(format!("cannot start the host's threads: {error}")))?;
+fn runtime() -> anyhow::Result<&'static Runtime> {
+    let runtime = Builder::new_multi_thread().enable_all().build().context("cannot start the host's threads")?;
     Ok(Box::leak(Box::new(runtime)))
 }
 

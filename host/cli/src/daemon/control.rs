@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use futures::TryFutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
@@ -13,7 +14,6 @@ use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use super::admin::ACCEPT_PAUSE;
 use super::process::Process;
 use super::{reload, status};
-use crate::failure::Failure;
 use crate::output::text::json_line;
 use crate::protocol::{Reply, Request};
 use crate::telemetry::event_log::error_details;
@@ -27,10 +27,10 @@ pub struct ControlSocket {
 }
 
 impl ControlSocket {
-    pub async fn open(path: &Path, process: Arc<Process>) -> Result<Self, Failure> {
-        let refused = |error| Failure::Operation(format!("cannot open the control socket {}: {error}", path.display()));
-        let listener = bind(path).await.map_err(refused)?;
-        let inode = fs::metadata(path).map_err(refused)?.ino();
+    pub async fn open(path: &Path, process: Arc<Process>) -> anyhow::Result<Self> {
+        let failed = || format!("cannot open the control socket {}", path.display());
+        let listener = bind(path).await.with_context(failed)?;
+        let inode = fs::metadata(path).with_context(failed)?.ino();
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {

@@ -17,7 +17,6 @@ use cotillion_runtime::{Host, Manifest};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
-use crate::failure::Failure;
 use crate::load;
 use crate::output::log::Log;
 use crate::telemetry::systemd;
@@ -26,7 +25,7 @@ use control::ControlSocket;
 use process::Process;
 use signals::Signals;
 
-pub fn run(args: Args, log: &Log, runtime: &Runtime) -> Result<(), Failure> {
+pub fn run(args: Args, log: &Log, runtime: &Runtime) -> anyhow::Result<()> {
     raise_descriptor_limit();
     let manifest = args.manifest()?;
     load::warn_if_empty(&manifest);
@@ -44,7 +43,7 @@ fn raise_descriptor_limit() {
     }
 }
 
-async fn serve(process: &Arc<Process>, manifest: Manifest) -> Result<(), Failure> {
+async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()> {
     let mut signals = Signals::install(&manifest.shutdown)?;
     let _control = match &manifest.admin.control {
         Some(path) => Some(ControlSocket::open(path, process.clone()).await?),
@@ -80,7 +79,7 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> Result<(), Failure
     }
     tokio::spawn(reload::on_request(process.clone()));
     tokio::select! {
-        outcome = system.exited() => outcome.map_err(|error| Failure::Operation(format!("exiting: {error}"))),
+        outcome = system.exited() => outcome.map_err(|error| anyhow::anyhow!("exiting: {error}")),
         () = signals.dispatch(&system, &process.reload_requested) => Ok(()),
     }
 }

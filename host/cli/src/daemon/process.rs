@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use cotillion_lifecycle::{Event, System, SystemState};
-use cotillion_runtime::{Host, Loader, Manifest, Progress};
+use cotillion_runtime::{Diagnostic, Host, Loader, Manifest, Progress};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::args::Args;
 use super::watch::Watcher;
-use crate::failure::Failure;
 use crate::load;
 use crate::output::log::Log;
 use crate::telemetry::{event_file::EventFile, event_log::log_event, event_metrics::EventMetrics};
@@ -25,7 +24,7 @@ pub struct Process {
     pub began: Instant,
     pub log: Log,
     pub events: Option<EventFile>,
-    pub event_metrics: EventMetrics,
+    pub event_metrics: Mutex<EventMetrics>,
     /// The first component to name each file, until that file has loaded.
     pub loading: Mutex<Vec<String>>,
     /// Is notified when something begins that may take long, so that an idle host needs no timer.
@@ -38,7 +37,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(args: Args, manifest: &Manifest, log: &Log) -> Result<Self, Failure> {
+    pub fn new(args: Args, manifest: &Manifest, log: &Log) -> Result<Self, Diagnostic> {
         let mut files = HashSet::new();
         let loading = manifest.components.values().filter(|it| files.insert(&it.settings.wasm));
         Ok(Self {
@@ -49,7 +48,7 @@ impl Process {
             traces: Traces::from_environment(&manifest.name)?,
             events: args.events.as_deref().map(EventFile::open).transpose()?,
             timeline: args.timeline.as_deref().map(Timeline::create).transpose()?,
-            event_metrics: EventMetrics::default(),
+            event_metrics: Mutex::default(),
             loading: Mutex::new(loading.map(|it| it.name.clone()).collect()),
             activity: Notify::new(),
             watcher: args.watch.then(Watcher::default).inspect(|watcher| watcher.add(manifest)),
@@ -94,7 +93,7 @@ impl Process {
     }
 
     pub fn on_event(&self, event: &Event) {
-        self.event_metrics.on_event(event);
+        self.event_metrics.lock().on_event(event);
         self.timeline.iter().for_each(|timeline| timeline.on_event(event));
         self.activity.notify_one();
         log_event(event);

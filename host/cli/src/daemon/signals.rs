@@ -1,5 +1,6 @@
 //! The signal keys of `[shutdown]`, and SIGHUP.
 
+use anyhow::Context;
 use cotillion_lifecycle::System;
 use cotillion_runtime::manifest::{Shutdown, Signal};
 use futures::stream::{self, BoxStream, SelectAll, StreamExt};
@@ -7,8 +8,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tracing::info;
-
-use crate::failure::Failure;
 
 pub struct Signals {
     settings: Shutdown,
@@ -19,13 +18,13 @@ pub struct Signals {
 
 impl Signals {
     /// Handles SIGHUP and the signals that `settings` names. Any other keeps its usual effect.
-    pub fn install(settings: &Shutdown) -> Result<Self, Failure> {
+    pub fn install(settings: &Shutdown) -> anyhow::Result<Self> {
         let mut handled = &(&settings.exit_on | &settings.stop_on) | &settings.force_on;
         handled.insert(Signal::Hup);
         let mut received = SelectAll::new();
         for name in handled {
-            let mut source = signal(SignalKind::from_raw(name.number()))
-                .map_err(|error| Failure::Operation(format!("cannot handle {name}: {error}")))?;
+            let mut source =
+                signal(SignalKind::from_raw(name.number())).with_context(|| format!("cannot handle {name}"))?;
             received.push(stream::poll_fn(move |cx| source.poll_recv(cx)).map(move |()| name).boxed());
         }
         Ok(Self { settings: settings.clone(), received, stop: None })

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cotillion_lifecycle::Event;
+use cotillion_runtime::Diagnostic;
 
-use crate::failure::Failure;
 use crate::output::queue::WriteQueue;
 use crate::output::text;
 
@@ -22,14 +22,14 @@ pub struct EventFile {
 
 impl EventFile {
     /// Appends to `path`, or to stdout for `-`.
-    pub fn open(path: &Path) -> Result<Self, Failure> {
+    pub fn open(path: &Path) -> Result<Self, Diagnostic> {
         let file = match path.to_str() {
             Some("-") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             _ => File::options().append(true).create(true).open(path),
         };
         let writer = file
             .and_then(|file| WriteQueue::new("events", file))
-            .map_err(|error| Failure::input(format!("cannot write events to {}: {error}", path.display())))?;
+            .map_err(|error| Diagnostic::new(format!("cannot write events to {}: {error}", path.display())))?;
         Ok(Self { writer, dropped: AtomicU64::new(0) })
     }
 

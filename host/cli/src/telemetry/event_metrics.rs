@@ -4,13 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use cotillion_lifecycle::{Event, EventKind};
-use parking_lot::Mutex;
-
-#[derive(Default)]
-pub struct EventMetrics(Mutex<Snapshot>);
 
 #[derive(Clone, Default)]
-pub struct Snapshot {
+pub struct EventMetrics {
     pub system: Record,
     pub components: HashMap<String, Record>,
 }
@@ -25,9 +21,9 @@ pub struct Record {
 }
 
 impl EventMetrics {
-    pub fn on_event(&self, event: &Event) {
+    pub fn on_event(&mut self, event: &Event) {
         use EventKind::*;
-        let Snapshot { system, components } = &mut *self.0.lock();
+        let Self { system, components } = self;
         let entry = components.entry(event.name.clone());
         let component = || entry.or_default();
         match event.kind {
@@ -45,9 +41,5 @@ impl EventMetrics {
             }
             _ => {}
         }
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        self.0.lock().clone()
     }
 }

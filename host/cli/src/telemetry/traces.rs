@@ -3,13 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use cotillion_runtime::Diagnostic;
 use opentelemetry_otlp::{Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
-
-use crate::failure::Failure;
 
 /// How long an exit waits for the collector to take the last spans.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -18,14 +17,14 @@ pub struct Traces(SdkTracerProvider);
 
 impl Traces {
     /// Sets the global tracer, if the environment names a collector or asks for the OTLP exporter.
-    pub fn from_environment(system: &str) -> Result<Option<Self>, Failure> {
+    pub fn from_environment(system: &str) -> Result<Option<Self>, Diagnostic> {
         let is_wanted = match variable("OTEL_TRACES_EXPORTER").as_deref() {
             _ if variable("OTEL_SDK_DISABLED").as_deref() == Some("true") => false,
             None => otlp_variable("ENDPOINT").is_some(),
             Some("otlp") => true,
             Some("none") => false,
             Some(other) => {
-                return Err(Failure::input(format!("OTEL_TRACES_EXPORTER is `{other}`; use `otlp` or `none`")));
+                return Err(Diagnostic::new(format!("OTEL_TRACES_EXPORTER is `{other}`; use `otlp` or `none`")));
             }
         };
         if !is_wanted {
@@ -35,7 +34,7 @@ impl Traces {
             None | Some("http/protobuf") => Protocol::HttpBinary,
             Some("http/json") => Protocol::HttpJson,
             Some(other) => {
-                return Err(Failure::input(format!(
+                return Err(Diagnostic::new(format!(
                     "the OTLP protocol `{other}` is not supported; set OTEL_EXPORTER_OTLP_PROTOCOL to `http/protobuf`, \
                      and use the collector's HTTP port, usually 4318"
                 )));
@@ -47,7 +46,7 @@ impl Traces {
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let exporter = (opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(protocol).build())
-            .map_err(|error| Failure::input(format!("cannot export traces: {error}")))?;
+            .map_err(|error| Diagnostic::new(format!("cannot export traces: {error}")))?;
         let exporter = WarnOnFailure { exporter, is_failing: AtomicBool::new(false) };
         let provider =
             SdkTracerProvider::builder().with_resource(resource(system)).with_batch_exporter(exporter).build();

@@ -10,7 +10,6 @@ use cotillion_runtime::{Diagnostic, Kind, Plan, Planned};
 use serde_json::{Value, json};
 use tracing::Level;
 
-use crate::failure::Failure;
 use crate::load::{self, SystemArgs};
 use crate::output::{self, log::Log};
 
@@ -29,7 +28,7 @@ pub struct Args {
     system: SystemArgs,
 }
 
-pub async fn run(args: Args, log: &Log) -> Result<(), Failure> {
+pub async fn run(args: Args, log: &Log) -> anyhow::Result<()> {
     let reader = if args.skip_secrets { Reader::new().skip_secrets() } else { Reader::new() };
     let plan = load::loader(&args.system.cache, log).load(load::manifest(&args.system.file, &reader)?).await?;
     load::warn_if_empty(plan.manifest());

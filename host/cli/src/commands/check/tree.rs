@@ -1,6 +1,7 @@
 //! A plan as a tree, for a terminal.
 
 use std::collections::HashMap;
+use std::iter;
 
 use cotillion_lifecycle::ShutdownTime;
 use cotillion_runtime::manifest::Order;
@@ -9,67 +10,49 @@ use cotillion_runtime::{Plan, Planned};
 use super::{grants, instances, kind_name};
 use crate::output::text::{count, duration, escaped, table};
 
-struct Tree<'a> {
-    plan: &'a Plan,
-    components: HashMap<&'a str, &'a Planned>,
-    out: String,
-}
-
 pub fn draw(plan: &Plan) -> String {
-    let components = plan.components().map(|planned| (planned.name.as_str(), planned)).collect();
-    let mut tree = Tree { plan, components, out: String::new() };
-    tree.step(&plan.manifest().order, "", "");
-    tree.out + "\n" + &shutdown(&cotillion_runtime::shutdown_time(plan.manifest()))
+    let manifest = plan.manifest();
+    let components: HashMap<_, _> = plan.components().map(|it| (it.name.as_str(), component(plan, it))).collect();
+    let mut lines = step(&manifest.order, &components);
+    lines[0] = format!("{}: {}", manifest.name, count(components.len() as u64, "component"));
+    let tree: String = lines.iter().map(|line| format!("{}\n", escaped(line))).collect();
+    tree + "\n" + &shutdown(&cotillion_runtime::shutdown_time(manifest))
 }
 
-impl Tree<'_> {
-    /// `head` begins the step's first line, and `indent` the rest.
-    fn step(&mut self, order: &Order, head: &str, indent: &str) {
-        let (title, steps) = match order {
-            Order::Component(name) => return self.component(self.components[name.as_str()], head, indent),
-            Order::Sequence(steps) if head.is_empty() => {
-                (format!("{}: {}", self.plan.manifest().name, count(self.components.len() as u64, "component")), steps)
-            }
-            Order::Sequence(steps) => ("in sequence".to_owned(), steps),
-            Order::Parallel(steps) => ("in parallel".to_owned(), steps),
-        };
-        self.line(head, &title);
-        for (index, step) in steps.iter().enumerate() {
-            let (branch, stem) = if index + 1 == steps.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.step(step, &format!("{indent}{branch}"), &format!("{indent}{stem}"));
-        }
+/// A step's title, and then the lines of each step inside it.
+fn step(order: &Order, components: &HashMap<&str, Vec<String>>) -> Vec<String> {
+    let (title, steps) = match order {
+        Order::Component(name) => return components[name.as_str()].clone(),
+        Order::Sequence(steps) => ("in sequence", steps),
+        Order::Parallel(steps) => ("in parallel", steps),
+    };
+    let mut lines = vec![title.to_owned()];
+    for (index, inner) in steps.iter().enumerate() {
+        let (branch, stem) = if index + 1 == steps.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        let prefixes = iter::once(branch).chain(iter::repeat(stem));
+        lines.extend(prefixes.zip(step(inner, components)).map(|(prefix, line)| format!("{prefix}{line}")));
     }
+    lines
+}
 
-    fn component(&mut self, planned: &Planned, head: &str, indent: &str) {
-        let component = &self.plan.manifest().components[&planned.name];
-        let notes = [
-            Some(kind_name(planned.kind).to_owned()),
-            planned.is_async.then(|| "async".to_owned()),
-            match instances(self.plan, planned) {
-                None => Some("an instance for each request".to_owned()),
-                Some(1) => None,
-                Some(many) => Some(format!("{many} instances")),
-            },
-            component.guarded.then(|| "guarded".to_owned()),
-        ];
-        let notes: Vec<_> = notes.into_iter().flatten().collect();
-        self.line(head, &format!("{} ({})", planned.name, notes.join(", ")));
-
-        let uses = component.settings.uses.iter().filter(|names| !names.is_empty());
-        let details = (planned.listen.iter().map(|address| format!("listens on {address}")))
-            .chain(uses.map(|names| format!("uses {}", Vec::from_iter(names.iter().map(String::as_str)).join(", "))))
-            .chain(planned.links.iter().map(|link| format!("links {} to {}", link.interface, link.provider)))
-            .chain(
-                grants(&component.settings.allow).map(|(key, entries)| format!("allow.{key} {}", entries.join(", "))),
-            );
-        for detail in details {
-            self.line(&format!("{indent}  "), &detail);
-        }
+fn component(plan: &Plan, planned: &Planned) -> Vec<String> {
+    let component = &plan.manifest().components[&planned.name];
+    let mut notes = vec![kind_name(planned.kind).to_owned()];
+    notes.extend(planned.is_async.then(|| "async".to_owned()));
+    match instances(plan, planned) {
+        None => notes.push("an instance for each request".to_owned()),
+        Some(1) => {}
+        Some(many) => notes.push(format!("{many} instances")),
     }
+    notes.extend(component.guarded.then(|| "guarded".to_owned()));
 
-    fn line(&mut self, prefix: &str, text: &str) {
-        self.out.extend([prefix, &escaped(text), "\n"]);
-    }
+    let uses = Vec::from_iter(component.settings.uses.iter().flatten().map(String::as_str));
+    let mut lines = vec![format!("{} ({})", planned.name, notes.join(", "))];
+    lines.extend(planned.listen.map(|address| format!("  listens on {address}")));
+    lines.extend((!uses.is_empty()).then(|| format!("  uses {}", uses.join(", "))));
+    lines.extend(planned.links.iter().map(|link| format!("  links {} to {}", link.interface, link.provider)));
+    lines.extend(grants(&component.settings.allow).map(|(key, all)| format!("  allow.{key} {}", all.join(", "))));
+    lines
 }
 
 fn shutdown(time: &ShutdownTime) -> String {

@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use cotillion_runtime::manifest::{Manifest, Reader};
+use cotillion_runtime::manifest::{Diagnostic, Manifest, Reader};
 
-use crate::failure::Failure;
 use crate::output::log::Log;
 use crate::{load, output};
 
@@ -24,7 +23,7 @@ pub enum Target {
     Systemd(systemd::Args),
 }
 
-pub fn run(target: Target, log: &Log) -> Result<(), Failure> {
+pub fn run(target: Target, log: &Log) -> anyhow::Result<()> {
     output::print(match target {
         Target::Kubernetes(args) => kubernetes::render(&read(&args.file)?, &args, log)?,
         Target::Systemd(args) => systemd::render(&read(&args.file)?, &args)?,
@@ -32,10 +31,10 @@ pub fn run(target: Target, log: &Log) -> Result<(), Failure> {
 }
 
 /// No secret is read, so none can be printed.
-fn read(file: &Path) -> Result<Manifest, Failure> {
+fn read(file: &Path) -> Result<Manifest, Diagnostic> {
     let manifest = load::manifest(file, &Reader::new().skip_secrets())?;
     if manifest.lone {
-        return Err(Failure::input("`deploy` takes a system.toml, which says where the component listens"));
+        return Err(Diagnostic::new("`deploy` takes a system.toml, which says where the component listens"));
     }
     Ok(manifest)
 }
@@ -76,10 +75,10 @@ fn label(name: &str) -> Option<String> {
     (!label.is_empty()).then(|| label.trim_end_matches('-').to_owned())
 }
 
-fn system_label(manifest: &Manifest) -> Result<String, Failure> {
+fn system_label(manifest: &Manifest) -> Result<String, Diagnostic> {
     label(&manifest.name).ok_or_else(|| {
         let error =
             manifest.system_diagnostic("system.name", "the system's name has no ASCII letter to name a service with");
-        error.help("set `name` in `[system]`, such as `name = \"orders\"`").into()
+        error.help("set `name` in `[system]`, such as `name = \"orders\"`")
     })
 }

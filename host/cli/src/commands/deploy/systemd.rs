@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use cotillion_runtime::manifest::{Manifest, Signal};
+use cotillion_runtime::manifest::{Diagnostic, Manifest, Signal};
 
 use super::{grace_seconds, has_privileged_port, plain_variables, system_label, written_folders};
-use crate::failure::Failure;
 use crate::load::DEFAULT_FILE;
 
 /// `MemoryDenyWriteExecute` is missing on purpose: the host maps the code that it compiles.
@@ -32,17 +31,17 @@ pub struct Args {
     binary: Option<PathBuf>,
 }
 
-pub fn render(manifest: &Manifest, args: &Args) -> Result<String, Failure> {
+pub fn render(manifest: &Manifest, args: &Args) -> Result<String, Diagnostic> {
     let name = system_label(manifest)?;
     let binary = args.binary.as_ref().map_or_else(std::env::current_exe, std::path::absolute);
-    let binary = path(&binary.map_err(|error| Failure::input(format!("cannot find the host's path: {error}")))?)?;
+    let binary = path(&binary.map_err(|error| Diagnostic::new(format!("cannot find the host's path: {error}")))?)?;
     // Only in a command's arguments does systemd expand variables.
     let file = path(manifest.path.as_deref().unwrap_or(&args.file))?.replace('$', "$$");
     let shutdown = &manifest.shutdown;
     let Some(kill_signal) = shutdown.exit_on.first() else {
         let error =
             manifest.system_diagnostic("shutdown.exit-on", "no signal ends this host, so systemd would kill it");
-        return Err(error.help("add \"SIGTERM\" to `exit-on`").into());
+        return Err(error.help("add \"SIGTERM\" to `exit-on`"));
     };
 
     let mut service = vec!["Type=notify".to_owned(), format!("ExecStart={binary} run {file}")];
@@ -88,7 +87,7 @@ pub fn render(manifest: &Manifest, args: &Args) -> Result<String, Failure> {
 }
 
 /// Under `/run` and `/var/lib`, systemd makes the folder and gives it to the service.
-fn writable(folder: &Path) -> Result<String, Failure> {
+fn writable(folder: &Path) -> Result<String, Diagnostic> {
     for (root, setting) in [("/run", "RuntimeDirectory"), ("/var/lib", "StateDirectory")] {
         if let Some(rest) = folder.strip_prefix(root).ok().filter(|rest| rest.file_name().is_some()) {
             return Ok(format!("{setting}={}", path(rest)?));
@@ -98,14 +97,14 @@ fn writable(folder: &Path) -> Result<String, Failure> {
     Ok(format!("ReadWritePaths={}", path(&folder.canonicalize().unwrap_or_else(|_| folder.to_owned()))?))
 }
 
-fn path(path: &Path) -> Result<String, Failure> {
-    quoted(path.to_str().ok_or_else(|| Failure::input(format!("the path {} is not UTF-8", path.display())))?)
+fn path(path: &Path) -> Result<String, Diagnostic> {
+    quoted(path.to_str().ok_or_else(|| Diagnostic::new(format!("the path {} is not UTF-8", path.display())))?)
 }
 
 /// One word of a setting, which systemd will take literally.
-fn quoted(word: &str) -> Result<String, Failure> {
+fn quoted(word: &str) -> Result<String, Diagnostic> {
     if word.contains(char::is_control) {
-        return Err(Failure::input(format!("a unit cannot hold {word:?}, which has a control character")));
+        return Err(Diagnostic::new(format!("a unit cannot hold {word:?}, which has a control character")));
     }
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-=:".contains(c));
     let escaped = word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-use template::{File, Kind, Language};
+use template::{Kind, Language};
 
 const MAX_NAME: usize = 64;
 
@@ -37,9 +37,9 @@ pub fn run(Args { folder, lang, kind }: Args) -> anyhow::Result<()> {
     if !entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git")) {
         bail!("{shown} already has files in it: choose another name");
     }
-    for file in files {
-        let path = folder.join(&file.path);
-        write(&path, &file).with_context(|| format!("cannot write {}", path.display()))?;
+    for (path, text) in files {
+        let path = folder.join(path);
+        write(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     }
 
     let source = folder.join(lang.source());
@@ -62,10 +62,8 @@ fn component_name(folder: &Path) -> anyhow::Result<String> {
     Ok(name.into_owned())
 }
 
-fn write(path: &Path, file: &File) -> io::Result<()> {
-    if let Some(parent) = path.parent() {
-        fs::create_dir_all(parent)?;
-    }
-    let mode = if file.text.starts_with("#!/") { 0o777 } else { 0o666 };
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(file.text.as_bytes())
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mode = if text.starts_with("#!/") { 0o777 } else { 0o666 };
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())
 }

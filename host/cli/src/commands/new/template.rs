@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use clap::ValueEnum;
 use include_dir::{Dir, include_dir};
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Language {
     #[value(alias = "rs")]
     Rust,
@@ -23,7 +24,7 @@ pub enum Language {
     Go,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
     /// Answers calls from later components
     Service,
@@ -31,12 +32,6 @@ pub enum Kind {
     Worker,
     /// Serves HTTP requests
     Http,
-}
-
-/// One file of a new project.
-pub struct File {
-    pub path: PathBuf,
-    pub text: String,
 }
 
 impl Language {
@@ -64,32 +59,24 @@ impl Language {
     }
 }
 
-impl Kind {
-    fn folder(self) -> &'static str {
-        match self {
-            Self::Service => "service",
-            Self::Worker => "worker",
-            Self::Http => "http",
-        }
-    }
-}
-
-pub fn render(language: Language, kind: Kind, name: &str) -> anyhow::Result<Vec<File>> {
+/// The text of each file of a new project.
+pub fn render(language: Language, kind: Kind, name: &str) -> anyhow::Result<BTreeMap<PathBuf, String>> {
+    let value = kind.to_possible_value().expect("no kind is skipped");
+    let word = value.get_name();
     ensure!(
         kind == Kind::Service || !matches!(language, Language::C | Language::Go),
-        "C and Go have only `--kind service`; `--kind {}` is for rust, python, javascript and typescript",
-        kind.folder()
+        "C and Go have only `--kind service`; `--kind {word}` is for rust, python, javascript and typescript"
     );
     let mut files = BTreeMap::new();
     for layer in language.layers() {
-        for part in ["all", kind.folder()] {
+        for part in ["all", word] {
             if let Some(folder) = TEMPLATES.get_dir(format!("{layer}/{part}")) {
                 collect(folder, folder.path(), &mut files);
             }
         }
     }
     let fill = |text: &str| text.replace("{{name}}", name).replace("{{source}}", language.source());
-    Ok(files.into_iter().map(|(path, text)| File { path, text: fill(text) }).collect())
+    Ok(files.into_iter().map(|(path, text)| (path, fill(text))).collect())
 }
 
 fn collect(folder: &Dir<'static>, root: &Path, files: &mut BTreeMap<PathBuf, &'static str>) {

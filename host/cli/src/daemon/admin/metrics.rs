@@ -7,13 +7,13 @@ use super::prometheus::Sample::{self, Counter, Gauge, Histogram, Seconds};
 use super::prometheus::Scrape;
 use crate::daemon::process::Process;
 use crate::telemetry::event_file::EventFile;
-use crate::telemetry::event_metrics::{Record, Snapshot};
+use crate::telemetry::event_metrics::{EventMetrics, Record};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn render(process: &Process) -> String {
     let mut scrape = Scrape::default();
-    let events = process.event_metrics.snapshot();
+    let events = process.event_metrics.lock().clone();
     add_process(&mut scrape, process, &events);
     if let Some(host) = process.host() {
         add_lifecycle(&mut scrape, &host.system().status().components, &events);
@@ -22,13 +22,14 @@ pub fn render(process: &Process) -> String {
     scrape.encode()
 }
 
-fn add_process(scrape: &mut Scrape, process: &Process, events: &Snapshot) {
+fn add_process(scrape: &mut Scrape, process: &Process, events: &EventMetrics) {
     use SystemState::*;
     let state = process.system().map_or(Starting, |system| system.state());
-    let states = [Starting, Ready, Draining, Stopped].map(|it| ([("state", it.as_str())], Sample::gauge(it == state)));
+    let states =
+        [Starting, Ready, Draining, Stopped].map(|it| ([("state", it.as_str())], Gauge(u64::from(it == state))));
     scrape.add("system_state", "1 for the state that the system is in", states);
     let version = [("version", env!("CARGO_PKG_VERSION")), ("system", &process.name)];
-    scrape.add("build_info", "The host's version and the system's name", [(version, Sample::gauge(true))]);
+    scrape.add("build_info", "The host's version and the system's name", [(version, Gauge(1))]);
 
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
     let dropped = process.events.as_ref().map_or(0, EventFile::dropped);
@@ -42,25 +43,22 @@ fn add_process(scrape: &mut Scrape, process: &Process, events: &Snapshot) {
     add("dropped_events", "Events that the reader of --events was too slow for", Some(Counter(dropped)));
 }
 
-fn add_lifecycle(scrape: &mut Scrape, components: &[ComponentStatus], events: &Snapshot) {
+fn add_lifecycle(scrape: &mut Scrape, components: &[ComponentStatus], events: &EventMetrics) {
     use ComponentState::*;
     let states = components.iter().flat_map(|it| {
         [Stopped, Starting, Running, Restarting, Stopping, Failed].map(|state| {
-            ([("component", it.name.as_str()), ("state", state.as_str())], Sample::gauge(it.state == state))
+            ([("component", it.name.as_str()), ("state", state.as_str())], Gauge(u64::from(it.state == state)))
         })
     });
     scrape.add("state", "1 for the state that the component is in", states);
 
     let mut add = |name, help, sample: &dyn Fn(&ComponentStatus) -> Option<Sample>| {
-        scrape.add(
-            name,
-            help,
-            components.iter().filter_map(|it| Some(([("component", it.name.as_str())], sample(it)?))),
-        );
+        let samples = components.iter().filter_map(|it| Some(([("component", it.name.as_str())], sample(it)?)));
+        scrape.add(name, help, samples);
     };
     let record = |it: &ComponentStatus| events.components.get(&it.name).copied().unwrap_or_default();
-    add("instances", "Instances that are up", &|it| Some(Sample::gauge(it.instances)));
-    add("desired_instances", "Instances that it should have", &|it| Some(Sample::gauge(it.desired_instances)));
+    add("instances", "Instances that are up", &|it| Some(Gauge(it.instances.into())));
+    add("desired_instances", "Instances that it should have", &|it| Some(Gauge(it.desired_instances.into())));
     add("start_duration_seconds", "How long its last good start took", &|it| record(it).start.map(Seconds));
     add("stop_duration_seconds", "How long its last stop took", &|it| record(it).stop.map(Seconds));
     add("failures", "Failed starts, and failures after a start", &|it| Some(Counter(record(it).failures)));

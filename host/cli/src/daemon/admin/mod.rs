@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::server::conn::http1;
@@ -19,7 +20,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use super::{process::Process, status};
-use crate::failure::Failure;
 use crate::output::text::json_line;
 
 /// A connection past this many closes the oldest, so that idle connections cannot keep a probe out.
@@ -30,10 +30,10 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until the process ends, and returns the address that it bound.
-pub async fn open(address: SocketAddr, process: Arc<Process>) -> Result<SocketAddr, Failure> {
-    let refused = |error| Failure::Operation(format!("cannot open the admin listener on {address}: {error}"));
-    let listener = TcpListener::bind(address).await.map_err(refused)?;
-    let bound = listener.local_addr().map_err(refused)?;
+pub async fn open(address: SocketAddr, process: Arc<Process>) -> anyhow::Result<SocketAddr> {
+    let failed = || format!("cannot open the admin listener on {address}");
+    let listener = TcpListener::bind(address).await.with_context(failed)?;
+    let bound = listener.local_addr().with_context(failed)?;
     tokio::spawn(async move {
         let mut connections = VecDeque::<JoinHandle<()>>::new();
         loop {

@@ -51,10 +51,6 @@ impl Scrape {
 }
 
 impl Sample {
-    pub fn gauge(value: impl Into<u64>) -> Self {
-        Self::Gauge(value.into())
-    }
-
     fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
         match self {
             Self::Gauge(value) => encoder.encode_gauge(value),

@@ -4,7 +4,7 @@ use std::fmt::{Debug, Write};
 use std::time::SystemTime;
 
 use console::{Color, style};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
 
@@ -54,12 +54,11 @@ impl Line {
     }
 
     fn json(&self, time: String) -> String {
-        let mut object = Map::new();
-        object.insert("time".into(), time.into());
-        object.insert("level".into(), self.level.as_str().to_ascii_lowercase().into());
-        object.insert("component".into(), self.component.as_str().into());
-        object.insert("message".into(), self.message.as_str().into());
-        object.extend(self.fields.clone());
+        let level = self.level.as_str().to_ascii_lowercase();
+        let mut object = json!({ "time": time, "level": level, "component": self.component, "message": self.message });
+        for (name, value) in &self.fields {
+            object[name] = value.clone();
+        }
         json_line(&object)
     }
 
@@ -83,7 +82,7 @@ impl Line {
     fn source(&self) -> String {
         let mut source = escaped(&self.component).into_owned();
         if let Some(instance) = self.fields.get("instance") {
-            _ = write!(source, "[{}]", instance.as_str().map_or(instance.to_string(), str::to_owned));
+            _ = write!(source, "[{instance}]");
         }
         if self.is_guest {
             _ = write!(source, " {}", self.fields.get("stream").and_then(Value::as_str).unwrap_or("log"));
@@ -122,18 +121,6 @@ impl Visit for Line {
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.set(field, value);
-    }
-
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        self.set(field, value);
-    }
-
-    fn record_f64(&mut self, field: &Field, value: f64) {
-        self.set(field, value);
-    }
-
-    fn record_bool(&mut self, field: &Field, value: bool) {
         self.set(field, value);
     }
 }

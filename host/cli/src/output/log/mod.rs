@@ -18,7 +18,6 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::queue::WriteQueue;
 use super::text;
-use crate::failure::Failure;
 use line::{Line, Style};
 use spinner::Spinner;
 
@@ -77,7 +76,7 @@ impl Log {
         };
         let spinner = (style == Style::Terminal).then(Spinner::new);
         let writer = match &spinner {
-            Some(spinner) => WriteQueue::new("log", spinner.above(stderr))?,
+            Some(spinner) => WriteQueue::new("log", spinner.clone())?,
             None => WriteQueue::new("log", stderr)?,
         };
         let log = Self { writer, style, spinner, dropped: Arc::default() };
@@ -114,20 +113,6 @@ impl Log {
             Style::Terminal | Style::Plain => format!("{diagnostic}\n"),
         };
         self.write(line::HOST, text, HOST_CAPACITY);
-    }
-
-    /// Writes why the command failed.
-    pub fn failure(&self, failure: &Failure) {
-        match failure {
-            Failure::Input(diagnostic) => self.diagnostic(Level::ERROR, diagnostic),
-            Failure::Operation(message) => {
-                self.write(
-                    line::HOST,
-                    Line::from_host(Level::ERROR, message.clone()).render(self.style),
-                    HOST_CAPACITY,
-                );
-            }
-        }
     }
 
     /// How many lines of each component the reader was too slow for.

@@ -28,7 +28,10 @@ enum Change {
 
 impl Spinner {
     pub fn new() -> Self {
-        let bar = ProgressBar::new_spinner().with_style(style(""));
+        let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg}");
+        let bar = ProgressBar::new_spinner().with_style(style.expect("the template is well formed"));
+        // A finished bar stays hidden until it is reset.
+        bar.finish_and_clear();
         let (changes, received) = mpsc::channel();
         let spinner = Self { bar: bar.clone(), changes };
         thread::spawn(move || draw(&bar, &received));
@@ -45,10 +48,16 @@ impl Spinner {
         _ = self.changes.send(Change::Clear(cleared));
         _ = done.recv_timeout(FRAME);
     }
+}
 
-    /// A writer whose lines appear above the spinner.
-    pub fn above<W: Write>(&self, terminal: W) -> Above<W> {
-        Above { bar: self.bar.clone(), terminal }
+/// Writes to stderr, above the spinner.
+impl Write for Spinner {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bar.suspend(|| io::stderr().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
     }
 }
 
@@ -70,27 +79,7 @@ fn draw(bar: &ProgressBar, changes: &Receiver<Change>) {
         }
         bar.set_message(short_list(activities.values()));
         if !was_shown {
-            bar.set_style(style("{spinner:.cyan} {elapsed:.dim} {wide_msg}"));
             bar.reset();
         }
-    }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).expect("the template is well formed")
-}
-
-pub struct Above<W> {
-    bar: ProgressBar,
-    terminal: W,
-}
-
-impl<W: Write> Write for Above<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bar.suspend(|| self.terminal.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.terminal.flush()
     }
 }

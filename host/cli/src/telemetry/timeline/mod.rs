@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use cotillion_lifecycle::{Event, EventKind, HookKind};
+use cotillion_runtime::Diagnostic;
 use parking_lot::Mutex;
 
 use super::event_log::phase_name;
-use crate::failure::Failure;
 
 /// A hook or a phase has an event only at its end, so its beginning is known no better than this.
 const SLACK: Duration = Duration::from_micros(500);
@@ -61,9 +61,9 @@ enum Outcome {
 
 impl Timeline {
     /// Makes sure now that the file can be written at the end.
-    pub fn create(path: &Path) -> Result<Self, Failure> {
+    pub fn create(path: &Path) -> Result<Self, Diagnostic> {
         (File::options().append(true).create(true).open(path))
-            .map_err(|error| Failure::input(format!("cannot write the timeline to {}: {error}", path.display())))?;
+            .map_err(|error| Diagnostic::new(format!("cannot write the timeline to {}: {error}", path.display())))?;
         Ok(Self { path: path.to_owned(), record: Mutex::default() })
     }
 

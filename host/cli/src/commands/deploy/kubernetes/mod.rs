@@ -11,7 +11,6 @@ use sha2::{Digest, Sha256};
 use tracing::Level;
 
 use super::system_label;
-use crate::failure::Failure;
 use crate::load::DEFAULT_FILE;
 use crate::output::log::Log;
 
@@ -28,7 +27,7 @@ pub struct Args {
     replicas: Option<u16>,
 }
 
-pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> Result<String, Failure> {
+pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Result<String> {
     let name = system_label(manifest)?;
     if let Some(errors) = Diagnostic::merge(validate::errors(manifest)) {
         return Err(errors.into());
@@ -69,7 +68,7 @@ pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> Result<String, Fai
     let budget = json!({ "maxUnavailable": 1, "selector": { "matchLabels": labels } });
     objects.push(object("policy/v1", "PodDisruptionBudget", "spec", budget));
 
-    let yaml = serde_saphyr::to_string_multiple(&objects).map_err(|error| Failure::Operation(error.to_string()))?;
+    let yaml = serde_saphyr::to_string_multiple(&objects)?;
     Ok(match pod::secret_keys(manifest).join(", ") {
         keys if keys.is_empty() => yaml,
         keys => format!("# Create the Secret {name}, with these keys: {keys}\n{yaml}"),

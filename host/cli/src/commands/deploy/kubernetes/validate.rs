@@ -29,10 +29,8 @@ pub fn errors(manifest: &Manifest) -> Vec<Diagnostic> {
         errors.push(error.help("name it with no `..`, as in `{ file = \"secrets/db\" }`"));
     }
     if manifest.text().len() > MAX_CONFIG_MAP {
-        errors.push(
-            Diagnostic::new("the manifest is larger than the 1 MiB that a ConfigMap holds")
-                .help("move long values into files"),
-        );
+        let error = Diagnostic::new("the manifest is larger than the 1 MiB that a ConfigMap holds");
+        errors.push(error.help("move long values into files"));
     }
     for component in manifest.components.values() {
         errors.extend(component_errors(manifest, component));
@@ -88,17 +86,14 @@ fn leaves_folder(manifest: &Manifest, path: &Path) -> bool {
 
 pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
+    let at = |key: &str, message: &str| manifest.system_diagnostic(key, message);
     if manifest.engine.cpu == Cpu::Native {
-        let warning =
-            manifest.system_diagnostic("engine.cpu", "a node with another processor will not use the image's cache");
+        let warning = at("engine.cpu", "a node with another processor will not use the image's cache");
         warnings.push(warning.help("add `cpu = \"baseline\"` to `[engine]`"));
     }
     if manifest.shutdown.flip_window.is_zero() && manifest.components.values().any(|it| it.settings.listen.is_some()) {
-        let warning = manifest.system_diagnostic(
-            "shutdown.flip-window",
-            "requests still reach a pod for a moment after SIGTERM, and would be refused",
-        );
-        warnings.push(warning.help("add `flip-window = \"5s\"` to `[shutdown]`"));
+        let message = "requests still reach a pod for a moment after SIGTERM, and would be refused";
+        warnings.push(at("shutdown.flip-window", message).help("add `flip-window = \"5s\"` to `[shutdown]`"));
     }
     let is_local = |host: &HostPattern| match host {
         HostPattern::Name(name) => name == "localhost",
@@ -118,17 +113,16 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
 
 /// Variables and files were not read, so a value that is not empty is written in the manifest itself.
 fn written_secrets(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
-    let tables = [("config", &component.settings.config), ("env", &component.settings.env)];
-    let written = tables.into_iter().flat_map(|(table, values)| {
-        values.iter().filter(|(_, value)| !value.expose().is_empty()).map(move |(key, _)| format!("{table}.{key}"))
-    });
-    let warn = |key: String| {
-        let warning =
-            manifest.diagnostic(&component.name, &key, format!("`{key}` will be in the ConfigMap for all to read"));
-        warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`")
-    };
-    written
-        .filter(|key| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word)))
-        .map(warn)
-        .collect()
+    let mut warnings = Vec::new();
+    for (table, values) in [("config", &component.settings.config), ("env", &component.settings.env)] {
+        for (name, _) in values.iter().filter(|(_, value)| !value.expose().is_empty()) {
+            if ["password", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word)) {
+                let key = format!("{table}.{name}");
+                let message = format!("`{key}` will be in the ConfigMap for all to read");
+                let warning = manifest.diagnostic(&component.name, &key, message);
+                warnings.push(warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`"));
+            }
+        }
+    }
+    warnings
 }
