@@ -1,9 +1,8 @@
 //! The one way in. Whatever calls an instance takes a lease with [`enter`], and uses it with [`run`].
 
 use std::future::ready;
-use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Borrower, Entered, Kind, Pooled, Request, ReservationId};
+use cotillion_lifecycle::pool::{Borrower, Entered, Filter, Kind, Pooled, Request, ReservationId};
 use futures::future::Either;
 
 use super::{Inline, Unanswered};
@@ -14,7 +13,7 @@ pub(crate) enum Target<'a> {
     /// Any of the component of which this is a version, in whichever version is serving when the call's turn comes.
     Component(&'a Definition),
     /// Any of this version that passes the test, if there is one.
-    Version(&'a Definition, Option<Arc<dyn Fn(&Instance) -> bool + Send + Sync>>),
+    Version(&'a Definition, Option<Filter<Instance>>),
     /// This one, with the reservation that lets the call in.
     Instance(&'a Instance, Option<ReservationId>),
 }

@@ -32,7 +32,7 @@ pub enum CallError {
     NotCallable,
 }
 
-/// The host's reason failure a call has no answer. The text names the callee, and holds nothing that the callee wrote.
+/// Why the host could get no answer to a call. The text names the callee, and holds nothing that the callee wrote.
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
 pub(crate) struct Unanswered {

@@ -19,9 +19,11 @@ use crate::program::{Flavor, Program};
 pub(super) struct Linkers {
     /// For each engine, all that the extensions provide.
     base: [OnceLock<Result<Linker<StoreData>, String>>; 3],
-    /// By digest, and by the native providers behind the links, whose functions are part of a template.
-    templates: Mutex<HashMap<(String, Vec<(String, Option<String>)>), Weak<Template>>>,
+    templates: Mutex<HashMap<TemplateKey, Weak<Template>>>,
 }
+
+/// A digest, and each link with the native provider behind it, whose functions are part of a template.
+type TemplateKey = (String, Vec<(String, Option<String>)>);
 
 impl Platform {
     /// Whether the host provides an interface, which is named without its version.

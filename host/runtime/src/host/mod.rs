@@ -53,7 +53,7 @@ impl Host {
     /// Each component's figures, in the plan's order.
     pub fn stats(&self) -> Vec<Stats> {
         let plan = self.plan();
-        let components = plan.entries.iter().map(|(name, entry)| (name, &entry.version.component));
+        let components = plan.entries.iter().map(|(name, version)| (name, &version.component));
         components.map(|(name, component)| component.counters.read(name, component.pool.queue_depth())).collect()
     }
 

@@ -17,17 +17,11 @@ use crate::telemetry::Secrets;
 /// A system that is ready to start. Give it to a [`Host`](crate::Host), or take its [`steps`](Self::steps).
 pub struct Plan {
     pub(super) platform: Arc<Platform>,
-    pub(super) entries: IndexMap<String, Entry>,
+    pub(super) entries: IndexMap<String, Version>,
     /// The versions of earlier plans that may still be making calls.
-    superseded: Vec<(Arc<Blueprint>, Weak<Definition>)>,
+    superseded: Vec<Weak<Definition>>,
     directory: Arc<Directory>,
     warnings: Vec<Diagnostic>,
-}
-
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub blueprint: Arc<Blueprint>,
-    pub version: Version,
 }
 
 /// The running plan, to a plan that is to follow it.
@@ -40,7 +34,7 @@ pub(super) struct Previous<'a> {
 
 impl<'a> Previous<'a> {
     pub fn untouched(self, name: &str) -> Option<&'a Blueprint> {
-        Some(&self.plan.entries.get(name).filter(|_| self.only.is_some_and(|only| only != name))?.blueprint)
+        Some(&self.plan.entries.get(name).filter(|_| self.only.is_some_and(|only| only != name))?.definition.blueprint)
     }
 }
 
@@ -58,47 +52,36 @@ impl Plan {
         for ((name, component), code) in manifest.components.iter().zip(codes) {
             let settings = previous.and_then(|it| it.untouched(name)).map_or(&component.settings, |it| &it.settings);
             match resolver.plan(name, settings, code) {
-                Ok(blueprint) => blueprints.push(Arc::new(blueprint)),
+                Ok(blueprint) => blueprints.push(blueprint),
                 Err(errors) => errors.into_iter().for_each(|error| problems.add(&manifest, name, error)),
             }
         }
 
         let running = previous.map(|previous| previous.plan);
         let mut earlier = running.map(Self::versions_that_may_call).unwrap_or_default();
-        let misfits = resolver
-            .misfits(earlier.iter().filter_map(|(it, definition)| Some((definition.upgrade()?.terms.id, &**it))));
-        let (secrets, mut entries) = (Arc::new(Secrets::new(manifest.secrets())), IndexMap::<String, Entry>::new());
+        let misfits = resolver.misfits(earlier.iter().map(|it| (it.terms.id, &it.blueprint)));
+        let (secrets, mut entries) = (Arc::new(Secrets::new(manifest.secrets())), IndexMap::<String, Version>::new());
         for blueprint in blueprints {
-            let (name, running_one) =
-                (&blueprint.planned.name, running.and_then(|plan| plan.entries.get(&blueprint.planned.name)));
-            // A provider that is missing here has an error of its own.
-            let links = blueprint
-                .planned
-                .links
-                .iter()
-                .map(|link| Some((link, entries.get(&link.provider)?.version.component.clone())));
+            let name = blueprint.planned.name.clone();
+            let old = running.and_then(|plan| plan.entries.get(&name));
             let surroundings = Surroundings {
-                component: running_one.map(|entry| entry.version.component.clone()).unwrap_or_default(),
-                links: links.flatten().collect(),
-                excluded: misfits.get(name).cloned().unwrap_or_default(),
+                component: old.map(|old| old.component.clone()).unwrap_or_default(),
+                earlier: &entries,
+                excluded: misfits.get(&name).cloned().unwrap_or_default(),
                 secrets: secrets.clone(),
             };
-            match platform.version(&blueprint, surroundings) {
-                Ok(version) => {
-                    let is_kept = |name: &String| {
-                        entries.get(name).is_some_and(|it| running.is_some_and(|plan| plan.has(name, it)))
-                    };
-                    let entry = Entry { blueprint: blueprint.clone(), version };
-                    let entry =
-                        running_one.filter(|running| running.can_stand_for(&entry, is_kept)).cloned().unwrap_or(entry);
-                    entries.insert(name.clone(), entry);
+            let is_kept = |name: &String| entries.get(name).zip(running).is_some_and(|(it, plan)| plan.has(it));
+            match platform.version(blueprint, surroundings) {
+                Ok(new) => {
+                    let kept = old.filter(|old| can_stand_for(&old.definition, &new.definition, is_kept));
+                    entries.insert(name, kept.cloned().unwrap_or(new));
                 }
-                Err(error) => problems.add(&manifest, name, error),
+                Err(error) => problems.add(&manifest, &name, error),
             }
         }
         problems.or(())?;
 
-        let warnings = plan::warnings(&manifest, entries.values().map(|entry| &*entry.blueprint));
+        let warnings = plan::warnings(&manifest, entries.values().map(|it| &it.definition.blueprint));
         if let Some(problem) = platform.engines.cache.problem().filter(|_| previous.is_none()) {
             tracing::warn!(
                 "{problem}; every start will compile again, unless you name another folder with --cache-dir"
@@ -107,13 +90,12 @@ impl Plan {
         if let Some(address) = manifest.admin.listen.filter(|address| address.port() != 0) {
             platform.admin_port.store(address.port(), Relaxed);
         }
-        let known = |(name, Entry { version, .. }): (&String, _)| {
-            (name.clone(), (version.component, Arc::downgrade(&version.definition)))
-        };
-        let components = entries.iter().map(|(name, entry)| known((name, entry.clone()))).collect();
+        let known = |it: &Version| (it.component.clone(), Arc::downgrade(&it.definition));
+        let components = entries.iter().map(|(name, version)| (name.clone(), known(version))).collect();
         let directory = Arc::new(Directory { manifest: Arc::new(manifest), components });
-        earlier.retain(|(it, _)| entries.get(&it.planned.name).is_none_or(|entry| !Arc::ptr_eq(&entry.blueprint, it)));
-        let plan = Self { platform, entries, superseded: earlier, directory, warnings };
+        earlier.retain(|old| entries.get(old.name()).is_none_or(|it| !Arc::ptr_eq(&it.definition, old)));
+        let plan =
+            Self { platform, entries, superseded: earlier.iter().map(Arc::downgrade).collect(), directory, warnings };
         plan.wirings().for_each(|wiring| _ = wiring.directory.write().get_or_insert_with(|| plan.directory.clone()));
         Ok(plan)
     }
@@ -125,7 +107,7 @@ impl Plan {
 
     /// The components, in the manifest's order.
     pub fn components(&self) -> impl ExactSizeIterator<Item = &Planned> {
-        self.entries.values().map(|entry| &entry.blueprint.planned)
+        self.entries.values().map(|it| &it.definition.blueprint.planned)
     }
 
     /// What is allowed, but is probably a mistake.
@@ -134,8 +116,8 @@ impl Plan {
     }
 
     /// Whether this very version is in the plan.
-    pub(super) fn has(&self, name: &str, entry: &Entry) -> bool {
-        self.entries.get(name).is_some_and(|own| Arc::ptr_eq(&own.blueprint, &entry.blueprint))
+    pub(super) fn has(&self, version: &Version) -> bool {
+        self.entries.get(version.definition.name()).is_some_and(|own| Arc::ptr_eq(&own.definition, &version.definition))
     }
 
     /// Has the versions that were kept see the components of this plan.
@@ -144,21 +126,18 @@ impl Plan {
     }
 
     fn wirings(&self) -> impl Iterator<Item = &Wiring> {
-        self.entries.values().filter_map(|entry| entry.version.definition.get())
+        self.entries.values().filter_map(|version| version.definition.get())
     }
 
-    fn versions_that_may_call(&self) -> Vec<(Arc<Blueprint>, Weak<Definition>)> {
-        let own = self.entries.values().map(|it| (it.blueprint.clone(), Arc::downgrade(&it.version.definition)));
-        self.superseded.iter().filter(|(_, definition)| definition.strong_count() > 0).cloned().chain(own).collect()
+    fn versions_that_may_call(&self) -> Vec<Arc<Definition>> {
+        let own = self.entries.values().map(|version| version.definition.clone());
+        self.superseded.iter().filter_map(Weak::upgrade).chain(own).collect()
     }
 }
 
-impl Entry {
-    /// Whether a reload can keep this running version in place of `new`. `is_kept` says so of the earlier components.
-    fn can_stand_for(&self, new: &Self, is_kept: impl Fn(&String) -> bool) -> bool {
-        let (running, definition) = (&self.version.definition, &new.version.definition);
-        new.blueprint.is_same(&self.blueprint)
-            && !definition.extensions.iter().zip(&running.extensions).any(|(new, old)| new.has_changed_since(old))
-            && running.get::<Wiring>().is_none_or(|wiring| wiring.keeps.lock().iter().all(is_kept))
-    }
+/// Whether a reload can keep the `running` version in place of `new`. `is_kept` says so of the earlier components.
+fn can_stand_for(running: &Definition, new: &Definition, is_kept: impl Fn(&String) -> bool) -> bool {
+    new.blueprint.is_same(&running.blueprint)
+        && !new.extensions.iter().zip(&running.extensions).any(|(new, old)| new.has_changed_since(old))
+        && running.get::<Wiring>().is_none_or(|wiring| wiring.keeps.lock().iter().all(is_kept))
 }

@@ -78,7 +78,7 @@ impl Reloading {
             }
             ReloadError::Refused(problems.into())
         })?;
-        let changed = new.entries.iter().filter(|(name, entry)| !old.has(name, entry)).map(|(name, _)| name.clone());
+        let changed = new.entries.iter().filter(|(_, version)| !old.has(version)).map(|(name, _)| name.clone());
         let (replaced, added) = changed.partition(|name| old.entries.contains_key(name));
         let removed = old.entries.keys().filter(|name| !new.entries.contains_key(*name)).cloned().collect();
 

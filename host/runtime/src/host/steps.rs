@@ -23,12 +23,12 @@ impl Plan {
         let links = self.components().flat_map(|planned| &planned.links);
         let providers: std::collections::HashSet<_> = links.map(|link| link.provider.as_str()).collect();
         steps(&self.manifest().order, &|name| {
-            let entry = &self.entries[name];
-            if running.is_some_and(|plan| plan.has(name, entry)) {
+            let version = &self.entries[name];
+            if running.is_some_and(|plan| plan.has(version)) {
                 return Component::keep(name);
             }
-            let definition = &entry.version.definition;
-            let component = Component::driven(name, &definition.terms, Arc::new(entry.version.clone()));
+            let definition = &version.definition;
+            let component = Component::driven(name, &definition.terms, Arc::new(version.clone()));
             let is_callable = providers.contains(name) || definition.get().is_some_and(Wiring::is_callable);
             let component = configure(component, &definition.settings).callable(is_callable);
             if definition.kind == Kind::Command { component.without_stop() } else { component }

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::sync::Arc;
 
 use cotillion_lifecycle::pool::{Terms, VersionId};
+use indexmap::IndexMap;
 
 use super::loader::Platform;
 use crate::component::{Component, Trigger, Version};
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Definition, Template};
 use crate::link::{Handle, Wiring};
-use crate::plan::{Blueprint, Code, Kind, Link};
+use crate::plan::{Blueprint, Code, Kind};
 use crate::telemetry::{Log, Secrets};
 use crate::triggers::command::Command;
 use crate::triggers::http::{Handler, Http};
@@ -20,19 +21,21 @@ use crate::triggers::worker::Worker;
 /// Where a version stands among the others.
 pub(super) struct Surroundings<'a> {
     pub component: Arc<Component>,
-    pub links: Vec<(&'a Link, Arc<Component>)>,
+    pub earlier: &'a IndexMap<String, Version>,
     /// The older versions of its callers that its types do not fit.
     pub excluded: Vec<VersionId>,
     pub secrets: Arc<Secrets>,
 }
 
 impl Platform {
-    pub fn version(&self, blueprint: &Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
-        let Surroundings { component, links, excluded, secrets } = surroundings;
-        let (name, kind, settings) = (&*blueprint.planned.name, blueprint.planned.kind, &blueprint.settings);
+    pub fn version(&self, blueprint: Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
+        let Surroundings { component, earlier, excluded, secrets } = surroundings;
+        let (name, kind, settings) =
+            (&blueprint.planned.name.clone(), blueprint.planned.kind, blueprint.settings.clone());
         let (instances, queue_limit) = (settings.instances.unwrap_or(1), settings.limits.queue);
         let mut definition = Definition {
             terms: Terms { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
+            blueprint,
             kind,
             settings: settings.clone(),
             log: Log::new(name, settings.limits.log_rate, secrets, component.counters.clone(), self.loader.traced),
@@ -42,14 +45,14 @@ impl Platform {
             attachments: Vec::new(),
             value: None.into(),
         };
-        let triggers = match &blueprint.code {
+        let triggers = match &definition.blueprint.code {
             Code::Native(provider, _) => vec![self.loader.providers[provider].clone().trigger()],
             Code::Wasm(program) => {
-                let template = self.template(program, blueprint)?;
-                let info = ComponentInfo { name, settings, log: &definition.log, template: &template };
+                let template = self.template(program, &definition.blueprint)?;
+                let info = ComponentInfo { name, settings: &settings, log: &definition.log, template: &template };
                 definition.extensions =
                     self.extensions.iter().map(|it| it.configure(&info)).collect::<Result<_, _>>()?;
-                let triggers = self.triggers(&template, links, &mut definition);
+                let triggers = self.triggers(&template, earlier, &mut definition);
                 definition.template = Some(template);
                 triggers.map_err(|error| LoadError::bad_export(&settings.wasm, &error))?
             }
@@ -61,13 +64,15 @@ impl Platform {
     fn triggers(
         &self,
         template: &Template,
-        links: Vec<(&Link, Arc<Component>)>,
+        earlier: &IndexMap<String, Version>,
         definition: &mut Definition,
     ) -> wasmtime::Result<Vec<Box<dyn Trigger>>> {
         fn boxed(trigger: impl Trigger) -> Box<dyn Trigger> {
             Box::new(trigger)
         }
-        let kind = definition.kind;
+        let (kind, links) = (definition.kind, definition.blueprint.planned.links.iter());
+        // A provider that is missing here has an error of its own.
+        let links = links.filter_map(|link| Some((link, earlier.get(&link.provider)?.component.clone()))).collect();
         let (wiring, handler) = (Arc::new(Wiring::new(template, kind.takes_calls(), links)?), Handler::new(template)?);
         definition.attachments.push(wiring.clone());
         definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));

@@ -11,6 +11,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use wasmtime::component::{GuestTaskId, ResourceTable};
 use wasmtime::{Result, StoreContextMut};
 
+use super::extension::AnyState;
 use super::memory::Memory;
 use super::{CallContext, Caller, Deadline, ExtensionState, Instance};
 use crate::telemetry::Trace;
@@ -35,7 +36,7 @@ pub struct StoreData {
     /// Keeps a drain waiting for the tasks that calls have left running.
     pub(super) lingering: Option<InFlight>,
     pub(super) memory: Memory,
-    pub(super) extensions: Vec<(TypeId, Box<dyn ExtensionState>)>,
+    pub(super) extensions: Vec<AnyState>,
     /// Last, so that the destructors of all that it held are queued before it counts as gone.
     _alive: TaskTrackerToken,
 }

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 
 use super::{Configured, Instance, Template};
 use crate::manifest::Settings;
-use crate::plan::Kind;
+use crate::plan::{Blueprint, Kind};
 use crate::telemetry::Log;
 
 pub(crate) struct Definition {
     pub terms: Terms,
+    pub blueprint: Blueprint,
     pub kind: Kind,
     pub settings: Arc<Settings>,
     pub log: Arc<Log>,

@@ -29,7 +29,7 @@ pub trait Extension: Send + Sync + 'static {
     fn link(&self, linker: &mut Linker<StoreData>, is_async: bool) -> Result<()>;
 
     /// For an interface whose versions are drafts, which match only exactly: defines it under any version.
-    fn draft(&self, _interface: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>> {
+    fn draft(&self, _interface: &str) -> Option<Definer> {
         None
     }
 
@@ -44,6 +44,9 @@ pub trait Extension: Send + Sync + 'static {
     /// Runs before each instance is made. An error fails its start, or its request.
     fn prepare(config: &Arc<Self::Config>, instance: &InstanceInfo<'_>) -> Result<Self::State>;
 }
+
+/// Defines the functions of one interface.
+pub type Definer = fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>;
 
 /// An extension's part of one instance.
 pub trait ExtensionState: Any + Send {
@@ -94,17 +97,18 @@ impl InstanceInfo<'_> {
 pub(crate) trait AnyExtension: Send + Sync {
     fn provides(&self, interface: &str) -> bool;
     fn link(&self, linker: &mut Linker<StoreData>, is_async: bool) -> Result<()>;
-    fn draft(&self, interface: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>>;
+    fn draft(&self, interface: &str) -> Option<Definer>;
     fn configure(&self, component: &ComponentInfo<'_>) -> Result<Configured, LoadError>;
 }
 
 type AnyConfig = Arc<dyn Any + Send + Sync>;
+pub(super) type AnyState = (TypeId, Box<dyn ExtensionState>);
 
 /// An extension, for one version of a component.
 pub(crate) struct Configured {
     config: AnyConfig,
     has_changed: fn(&AnyConfig, &AnyConfig) -> bool,
-    prepare: fn(AnyConfig, &InstanceInfo<'_>) -> Result<(TypeId, Box<dyn ExtensionState>)>,
+    prepare: fn(AnyConfig, &InstanceInfo<'_>) -> Result<AnyState>,
 }
 
 impl Configured {
@@ -112,7 +116,7 @@ impl Configured {
         (self.has_changed)(&running.config, &self.config)
     }
 
-    pub(super) fn prepare(&self, instance: &Instance) -> Result<(TypeId, Box<dyn ExtensionState>)> {
+    pub(super) fn prepare(&self, instance: &Instance) -> Result<AnyState> {
         (self.prepare)(self.config.clone(), &InstanceInfo(instance))
     }
 }
@@ -126,7 +130,7 @@ impl<E: Extension> AnyExtension for E {
         Extension::link(self, linker, is_async)
     }
 
-    fn draft(&self, interface: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>> {
+    fn draft(&self, interface: &str) -> Option<Definer> {
         Extension::draft(self, interface)
     }
 

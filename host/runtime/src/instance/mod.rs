@@ -31,7 +31,7 @@ pub use data::StoreData;
 pub(crate) use death::{Death, Fate};
 pub(crate) use definition::Definition;
 pub(crate) use extension::{AnyExtension, Configured};
-pub use extension::{ComponentInfo, Ending, Extension, ExtensionState, InstanceInfo};
+pub use extension::{ComponentInfo, Definer, Ending, Extension, ExtensionState, InstanceInfo};
 pub(crate) use guest::{Alone, Guest, Job};
 use store::GuestStore;
 pub(crate) use template::{Export, Linkable, Template};
