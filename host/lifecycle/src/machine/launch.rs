@@ -98,13 +98,12 @@ impl Machine {
                     self.cancel(ticket);
                     self.discard(scope)
                 }
-                Step::Opening(ticket) => match self.result_of(ticket) {
-                    Some(Ok(())) if scope.parent.0 == START => return Some(self.admit(scope)),
-                    Some(Ok(())) => self.warm_up_instances(scope),
-                    result => {
-                        let error = result.and_then(Result::err).or(self.cut.clone());
-                        launch.failure = Some(error.or_else(|| self.start_expiry(scope))?);
-                        continue;
+                Step::Opening(ticket) => match self.result_of(ticket)? {
+                    Ok(()) if scope.parent.0 == START => return Some(self.admit(scope)),
+                    Ok(()) => self.warm_up_instances(scope),
+                    Err(error) => {
+                        launch.failure = Some(error);
+                        self.discard(scope)
                     }
                 },
                 Step::WarmingUp(ticket) => {

@@ -168,7 +168,7 @@ pub(crate) enum Action {
 
 /// Something to wait for. Hooks and drains end within the system's timeouts for them.
 pub(crate) enum Effect {
-    /// Opens a version's listeners, unless they are open.
+    /// Opens a version's listeners, unless they are open. It ends at once.
     Open(VersionId),
     /// Runs the warm-up hooks of new instances.
     WarmUp(Vec<InstanceId>),

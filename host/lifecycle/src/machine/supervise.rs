@@ -1,5 +1,7 @@
 //! What follows the failure of an instance.
 
+use std::time::Duration;
+
 use super::version::{InstanceState, Stage};
 use super::{Cause, InstanceId, Machine, Phase};
 use crate::pool::VersionId;
@@ -34,14 +36,7 @@ impl Machine {
         }
     }
 
-    fn supervise(
-        &mut self,
-        id: InstanceId,
-        error: Error,
-        cause: Cause,
-        uptime: std::time::Duration,
-        has_clients: bool,
-    ) {
+    fn supervise(&mut self, id: InstanceId, error: Error, cause: Cause, uptime: Duration, has_clients: bool) {
         let version = &self.versions[&id.version];
         // One that is on its way out is kept working, but is no reason to disturb the others.
         let is_leaving = self.is_stopping() || version.stage() != Stage::Serving || !self.is_in_tree(id.version);

@@ -1,7 +1,7 @@
 //! The one error of starts, stops, hooks and failures.
 
 use std::sync::Arc;
-use std::{fmt, io, iter};
+use std::{io, iter};
 
 use serde::Serialize;
 
@@ -28,7 +28,8 @@ pub enum ErrorKind {
 }
 
 /// Why something failed. It serializes as the `error` of an event.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
@@ -93,14 +94,6 @@ impl Error {
         self.original.as_ref()?.downcast_ref()
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
 
 impl From<BoxError> for Error {
     fn from(error: BoxError) -> Self {

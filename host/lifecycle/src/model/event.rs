@@ -5,6 +5,7 @@ use std::ops::Not;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::wording::{as_millis, as_rfc3339};
 use crate::{Error, HookKind};
@@ -149,9 +150,10 @@ pub enum EventKind {
     },
 }
 
-/// Why a start or stop was skipped, or a start aborted (rules 4 and 5).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Why a start or stop was skipped, or a start aborted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// It is already running.
@@ -171,28 +173,21 @@ pub enum Reason {
 impl Reason {
     /// Its name in an event.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Started => "started",
-            Self::Stopped => "stopped",
-            Self::Missing => "missing",
-            Self::Failure => "failure",
-            Self::Timeout => "timeout",
-            Self::Abort => "abort",
-        }
+        self.into()
     }
 }
 
-/// The steps of a drain that take time (rule 33).
+/// The steps of a drain that take time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DrainPhase {
-    /// Step 2.
+    /// Running the drain hooks.
     DrainHooks,
-    /// Step 3.
+    /// Serving on while unready, so that load balancers can notice.
     FlipWindow,
-    /// Steps 4 and 5. It has timed out if requests were cut.
+    /// Closing the listeners and waiting for requests. It has timed out if requests were cut.
     Requests,
-    /// Step 6.
+    /// Running the shutdown hooks.
     ShutdownHooks,
 }

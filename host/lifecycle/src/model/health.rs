@@ -4,13 +4,15 @@ use std::ops::Not;
 use std::time::Duration;
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::wording::as_millis;
 use crate::Error;
 
-/// Where the system is in its life (rule 29).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Where the system is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum SystemState {
     /// Its start is to come, or under way.
@@ -26,18 +28,14 @@ pub enum SystemState {
 impl SystemState {
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Draining => "draining",
-            Self::Stopped => "stopped",
-        }
+        self.into()
     }
 }
 
 /// Where a component is in its life.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum ComponentState {
     /// It has not been reached, or has stopped.
@@ -58,18 +56,11 @@ pub enum ComponentState {
 impl ComponentState {
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Stopped => "stopped",
-            Self::Starting => "starting",
-            Self::Running => "running",
-            Self::Restarting => "restarting",
-            Self::Stopping => "stopping",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }
 
-/// Whether traffic may be sent here (rule 29).
+/// Whether traffic may be sent here.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -90,7 +81,7 @@ pub struct Readiness {
     pub waiting_for: Vec<String>,
 }
 
-/// Whether the process should be left running (rule 30).
+/// Whether the process should be left running.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Liveness {
@@ -105,7 +96,7 @@ pub struct Liveness {
     pub checks: Vec<Check>,
 }
 
-/// One check's answer to one probe (rule 31).
+/// One check's answer to one probe.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -227,7 +218,7 @@ pub struct HookReport {
     pub timed_out: bool,
 }
 
-/// How the wait for requests went (rule 33, step 5).
+/// How the wait for requests went.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use strum::IntoStaticStr;
 use tokio::time::Instant;
 
 /// When a hook runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum HookKind {
     /// On each readiness probe: may traffic be sent here? Its timeout is 2 s unless set.
@@ -27,13 +29,7 @@ pub enum HookKind {
 impl HookKind {
     /// Its name in an event.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Readiness => "readiness",
-            Self::Liveness => "liveness",
-            Self::Warmup => "warmup",
-            Self::Drain => "drain",
-            Self::Shutdown => "shutdown",
-        }
+        self.into()
     }
 
     pub(crate) fn is_check(self) -> bool {
@@ -115,7 +111,7 @@ impl HookCall {
     }
 
     /// Says that a check is waiting for a busy instance, until the guard is dropped. That time
-    /// makes the check stale rather than late (rule 31).
+    /// makes the check stale rather than late.
     pub fn queued(&self) -> Queued {
         *self.running_since.lock() = None;
         Queued(self.clone())

@@ -12,11 +12,11 @@ pub mod defaults {
     pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
     /// For all the drain hooks together, and again for all the shutdown hooks.
     pub const HOOKS_TIMEOUT: Duration = Duration::from_secs(20);
-    /// For a start that an exit, a restart or a reload waits for (rule 10).
+    /// For a start that an exit, a restart or a reload waits for.
     pub const AWAITED_START: Duration = Duration::from_secs(60);
-    /// For a stop that an exit, a restart or a reload waits for (rule 10).
+    /// For a stop that an exit, a restart or a reload waits for.
     pub const AWAITED_STOP: Duration = Duration::from_secs(10);
-    /// Shared by the stops that are left when the system's limit expires in an exit (rule 10).
+    /// Shared by the stops that are left when the system's limit expires in an exit.
     pub const OVERTIME: Duration = Duration::from_secs(2);
 }
 
@@ -36,7 +36,7 @@ impl Timeouts {
     }
 }
 
-/// What follows the failure of a running instance (rule 27).
+/// What follows the failure of a running instance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnFailure {
@@ -53,7 +53,7 @@ pub enum OnFailure {
     Ignore,
 }
 
-/// What the stop before an exit does when a component's stop fails (rule 10).
+/// What the stop before an exit does when a component's stop fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnStopFailure {

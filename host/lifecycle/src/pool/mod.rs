@@ -16,7 +16,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-pub use request::{Borrower, Kind, OperationId, Refusal, Request, ReservationId, Route, Terms, VersionId};
+pub use request::{Borrower, Filter, Kind, OperationId, Refusal, Request, ReservationId, Route, Terms, VersionId};
 use state::{Place, State};
 
 /// An instance, as a [`Pool`] lends it.

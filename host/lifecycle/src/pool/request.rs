@@ -96,6 +96,9 @@ impl Borrower {
     }
 }
 
+/// A test of an instance.
+pub type Filter<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
+
 /// What a waiter needs.
 #[non_exhaustive]
 pub struct Request<'a, T> {
@@ -106,7 +109,7 @@ pub struct Request<'a, T> {
     /// Only an instance of this version will do.
     pub version: Option<VersionId>,
     /// Only an instance that passes this test will do.
-    pub filter: Option<Arc<dyn Fn(&T) -> bool + Send + Sync>>,
+    pub filter: Option<Filter<T>>,
     /// It may enter the instance that is kept by this reservation.
     pub reservation: Option<ReservationId>,
     /// The reservations of its own chain of callers, which cannot end while it waits.

@@ -13,7 +13,7 @@ use crate::order::{Node, Order};
 use crate::pool::VersionId;
 use crate::{OnStopFailure, Timeouts, defaults};
 
-/// One step of a start: a component, a sequence, or a parallel group (rule 22).
+/// One step of a start: a component, a sequence, or a parallel group.
 #[must_use]
 pub struct Step(Shape);
 
@@ -54,7 +54,7 @@ impl<T> From<Component<T>> for Step {
     }
 }
 
-/// Why a definition was refused (rule 1).
+/// Why a definition was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DefinitionError {
@@ -166,7 +166,7 @@ impl SystemBuilder {
         self
     }
 
-    /// Limits on the whole start and the whole stop (rules 18 and 19).
+    /// Limits on the whole start and the whole stop.
     pub fn timeouts(mut self, timeouts: Timeouts) -> Self {
         self.settings.timeouts = timeouts;
         self

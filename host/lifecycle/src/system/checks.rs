@@ -1,4 +1,4 @@
-//! Running a component's readiness and liveness checks (rule 31).
+//! Running a component's readiness and liveness checks.
 
 use std::sync::Arc;
 

@@ -124,19 +124,19 @@ impl<T> Component<T> {
         self
     }
 
-    /// Its own limits (rule 20).
+    /// Its own limits.
     pub fn timeouts(mut self, timeouts: Timeouts) -> Self {
         self.definition.options.timeouts = timeouts;
         self
     }
 
-    /// Whether its start may be cut short (rule 13). Overrides [`Context::set_abortable`].
+    /// Whether its start may be cut short. Overrides [`Context::set_abortable`].
     pub fn abortable(mut self, abortable: bool) -> Self {
         self.definition.options.abortable = Some(abortable);
         self
     }
 
-    /// From the abort signal to the kill (rule 14). 500 ms unless set.
+    /// From the abort signal to the kill. 500 ms unless set.
     pub fn abort_grace(mut self, grace: Duration) -> Self {
         self.definition.options.abort_grace = grace;
         self

@@ -85,7 +85,7 @@ impl Context {
         self.0.member.upgrade().inspect(|member| member.tell(Input::Abortable(self.0.id, abortable)));
     }
 
-    /// The components that this one sees, in declared order (rule 3).
+    /// The components that this one sees, in declared order.
     pub fn names(&self) -> Vec<String> {
         self.0.order.names_visible_to(self.name())
     }
@@ -130,7 +130,7 @@ impl Context {
         self.0.member.upgrade().inspect(|member| member.depend_on(name, how));
     }
 
-    /// Reports a failure that the instance cannot recover from by itself (rules 25 and 26).
+    /// Reports a failure that the instance cannot recover from by itself.
     pub fn fail(&self, error: impl Into<BoxError>) {
         self.report(Error::component(error), Cause::Reported);
     }

@@ -1,4 +1,4 @@
-//! A component's registrations, and running its warm-up, drain and shutdown hooks (rules 32 and 34).
+//! A component's registrations, and running its warm-up, drain and shutdown hooks.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -124,8 +124,10 @@ impl Member {
         let (driver, own) = (self.driver.clone(), context.clone());
         context.0.calls.spawn(async move { driver.start(own).await }, move |result| {
             let result = result.map(|instance| {
-                let mut started = Some((instance.clone(), instance.value()));
-                this.live.lock().get(id).map(|running| std::mem::swap(&mut running.started, &mut started));
+                let started = (instance.clone(), instance.value());
+                if let Some(running) = this.live.lock().get(id) {
+                    running.started = Some(started);
+                }
             });
             this.tell(Input::Started(id, result));
         });

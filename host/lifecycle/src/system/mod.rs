@@ -53,7 +53,7 @@ impl System {
     }
 
     /// Starts every component. If that fails, what had started is stopped before the error is
-    /// given (rule 7).
+    /// given.
     pub fn start(&self) -> Operation<Components> {
         self.0.ask(|_, ticket| Input::Start(ticket, Rollback::Stop), values)
     }
@@ -71,7 +71,7 @@ impl System {
     }
 
     /// Drains, then stops every component in reverse. A failed stop halts, and the next one
-    /// carries on from there (rule 9).
+    /// carries on from there.
     pub fn stop(&self) -> Operation<()> {
         self.stop_because("stop")
     }
@@ -81,7 +81,7 @@ impl System {
         self.0.ask(|_, ticket| Input::Stop(ticket, reason.to_owned()), |_| ())
     }
 
-    /// A stop and then a start (rule 11).
+    /// A stop and then a start.
     pub fn restart(&self) -> Operation<Components> {
         self.0.ask(|_, ticket| Input::Restart(ticket), values)
     }
@@ -111,7 +111,7 @@ impl System {
         self.0.ask(|_, ticket| Input::Drain(ticket, reason.to_owned()), |_| ())
     }
 
-    /// The stop before the process ends (rule 10): it has the flip window, is always bounded,
+    /// The stop before the process ends: it has the flip window, is always bounded,
     /// and no start can follow. Gives what [`exited`](Self::exited) gives.
     pub fn exit(&self, reason: &str) -> Operation<()> {
         self.0.handle(Input::Exit(reason.to_owned()));
@@ -158,12 +158,12 @@ impl System {
         self.0.system_state()
     }
 
-    /// One readiness probe (rules 29 and 31).
+    /// One readiness probe.
     pub async fn readiness(&self) -> Readiness {
         self.0.readiness().await
     }
 
-    /// One liveness probe (rules 30 and 31).
+    /// One liveness probe.
     pub async fn liveness(&self) -> Liveness {
         self.0.liveness().await
     }

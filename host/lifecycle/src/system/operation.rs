@@ -58,7 +58,7 @@ fn aborted() -> Error {
     Error::new(ErrorKind::Abort, "The operation was aborted")
 }
 
-/// What every component's start produced, by name and in declared order (rule 3).
+/// What every component's start produced, by name and in declared order.
 #[derive(Clone)]
 pub struct Components(pub(crate) Arc<IndexMap<String, Value>>);
 

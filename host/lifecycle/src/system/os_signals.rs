@@ -13,7 +13,7 @@ impl System {
     }
 
     /// [Exits](Self::exit) on such a signal. During an exit, SIGINT
-    /// [forces](Self::force_exit) it and any other joins it (rule 10).
+    /// [forces](Self::force_exit) it and any other joins it.
     pub fn exit_on(&self, kind: SignalKind) -> io::Result<()> {
         self.on_signal(kind, move |system, name| {
             if kind == SignalKind::interrupt() && system.is_exiting() {

@@ -20,7 +20,7 @@ const MIN_MEMORY: u64 = 64 << 10;
 table! {
     /// A component's keys, with defaults filled in. Equality ignores where and how they were written.
     pub struct Settings {
-        /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`.
+        /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`. An embedder can also offer `builtin:NAME`.
         [required] wasm: Wasm = Wasm::File(PathBuf::new());
         /// Refuse any other content.
         ///

@@ -9,7 +9,7 @@ use crate::machine::job::Work;
 use crate::machine::version::{Departure, Stage, Version};
 use crate::machine::{Action, Dependency, Draft, Entry, Machine, START, Ticket, Tree};
 use crate::order::Order;
-use crate::pool::{OperationId, VersionId};
+use crate::pool::VersionId;
 use crate::{Error, ErrorKind, EventKind};
 
 impl Machine {
@@ -92,8 +92,7 @@ impl Machine {
     }
 
     fn let_next_reload_begin(&mut self) {
-        let id: OperationId = self.current;
-        self.reloads.retain(|other| *other != id);
+        self.reloads.retain(|other| *other != self.current);
         self.wake_replacements();
     }
 
