@@ -14,6 +14,7 @@ use crate::telemetry::{event_log::error_details, systemd};
 /// Reloads on each SIGHUP or change. Those that come during a start or a reload make one more, after it.
 pub async fn on_request(process: Arc<Process>) {
     let Some(host) = process.host() else { return };
+    _ = host.system().warmed().await;
     loop {
         match &process.watcher {
             Some(watcher) => tokio::select! {
@@ -22,7 +23,6 @@ pub async fn on_request(process: Arc<Process>) {
             },
             None => process.reload_requested.notified().await,
         }
-        _ = host.system().warmed().await;
         let (turn, process) = (host.next_reload().await, process.clone());
         // The outcome is in the log. The next reload need not wait for this one's old versions to drain.
         tokio::spawn(async move { reload(&process, turn, None).await });
