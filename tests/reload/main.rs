@@ -2,6 +2,7 @@
 
 mod changes;
 mod load;
+mod replacing;
 mod signals;
 
 use cotillion_test_support::{Host, Outcome, project};
