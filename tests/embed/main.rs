@@ -1,5 +1,7 @@
 //! The runtime as a library: a manifest run by an embedder, and Wasm beside native components.
 
+mod seams;
+
 use std::sync::{Arc, Mutex};
 
 use cotillion_lifecycle::{Component, System};
@@ -11,8 +13,12 @@ fn manifest(text: &str) -> Manifest {
     Manifest::parse(text, guests()).unwrap()
 }
 
+fn loader() -> Loader {
+    Loader::new().cache_dir(repository().join("target/tmp/embed-cache"))
+}
+
 async fn load(manifest: Manifest) -> Plan {
-    Loader::new().cache_dir(repository().join("target/tmp/embed-cache")).load(manifest).await.unwrap()
+    loader().load(manifest).await.unwrap()
 }
 
 /// The scripted guest runs its payload.
