@@ -1,15 +1,16 @@
-//! Finding the provider of each import.
+//! Planning each component in turn, which finds the provider of each import.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::types::{Comparison, Difference, Origins};
-use super::{Blueprint, Code, Kind, Link};
+use super::{Blueprint, Code, HANDLER, Kind, Link, Planned, checks};
 use crate::error::LoadError;
 use crate::manifest::{Manifest, Settings};
 use crate::program::Interface;
 
 pub(crate) struct Resolver<'a> {
-    pub(super) manifest: &'a Manifest,
+    manifest: &'a Manifest,
     codes: &'a [Code],
     /// Whether the host provides an interface, which is named without its version.
     is_hosts: &'a dyn Fn(&str) -> bool,
@@ -48,14 +49,26 @@ impl<'a> Resolver<'a> {
         (Origins::new(from_host.into_iter()), linked)
     }
 
-    pub(super) fn resolve(&mut self, name: &str, settings: &Settings) -> Result<Resolved, LoadError> {
-        let (mut origins, imports) = self.imports(&self.codes[self.origins.len()]);
-        let resolved = self.resolve_with(name, settings, &imports, &mut origins);
+    /// Plans the next component of the manifest. Returns every error that it has.
+    pub fn plan(&mut self, name: &str, settings: &Settings, code: &Code) -> Result<Blueprint, Vec<LoadError>> {
+        let (mut settings, program) = (settings.clone(), code.program());
+        if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
+            settings.listen = None;
+        }
+        let (mut origins, imports) = self.imports(code);
+        let resolved = self.resolve(name, &settings, &imports, &mut origins);
         self.origins.push(origins);
-        resolved
+        match (resolved, checks::kind(name, &settings, code)) {
+            (Ok((links, natives)), Ok(kind)) => {
+                let (sha256, is_async) = program.map(|it| (it.sha256.clone(), it.is_async)).unwrap_or_default();
+                let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: settings.listen, links };
+                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives })
+            }
+            (links, kind) => Err(links.err().into_iter().chain(kind.err()).collect()),
+        }
     }
 
-    fn resolve_with(
+    fn resolve(
         &self,
         name: &str,
         settings: &Settings,
@@ -81,7 +94,7 @@ impl<'a> Resolver<'a> {
             };
             self.compare(import, origins, provider.index, provider.interface).map_err(|difference| {
                 LoadError::new(format!("{name} cannot import {} from {}: {difference}", import.name, provider.name))
-                    .help(difference.help())
+                    .help(difference.help)
             })?;
             let link = Link { interface: import.name.to_string(), provider: provider.name.to_owned() };
             resolved.extend([(link, self.codes[provider.index].native().map(str::to_owned))]);

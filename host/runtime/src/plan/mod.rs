@@ -95,24 +95,6 @@ impl Blueprint {
     }
 }
 
-impl Resolver<'_> {
-    /// Plans the next component of the manifest. Returns every error that it has.
-    pub fn plan(&mut self, name: &str, settings: &Settings, code: &Code) -> Result<Blueprint, Vec<LoadError>> {
-        let (mut settings, program) = (settings.clone(), code.program());
-        if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
-            settings.listen = None;
-        }
-        match (self.resolve(name, &settings), checks::kind(name, &settings, code)) {
-            (Ok((links, natives)), Ok(kind)) => {
-                let (sha256, is_async) = program.map(|it| (it.sha256.clone(), it.is_async)).unwrap_or_default();
-                let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: settings.listen, links };
-                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives })
-            }
-            (links, kind) => Err(links.err().into_iter().chain(kind.err()).collect()),
-        }
-    }
-}
-
 /// Gives an error its place in the manifest.
 pub(crate) fn diagnose(manifest: &Manifest, component: &str, error: LoadError) -> Diagnostic {
     error.help.into_iter().fold(manifest.diagnostic(component, &error.key, error.message), Diagnostic::help)

@@ -1,7 +1,5 @@
 //! Whether an import and an export have the same types.
 
-use std::fmt;
-
 use wasmtime::component::types::ComponentFunc;
 use wasmtime::component::{ResourceType, Type};
 
@@ -29,45 +27,27 @@ impl Origins {
 }
 
 /// The first way in which two interfaces differ.
+#[derive(Debug, thiserror::Error)]
+#[error("{} is {problem}", place.join(" of "))]
 pub(super) struct Difference {
     /// From the inside out.
     place: Vec<String>,
-    problem: Problem,
-}
-
-enum Problem {
-    Missing,
-    Unlike { wanted: String, found: String },
-    OtherOrigin,
-    CannotCross(&'static str),
-}
-
-impl Difference {
-    pub fn help(&self) -> &'static str {
-        match self.problem {
-            Problem::Missing | Problem::Unlike { .. } => "build both against the same WIT",
-            Problem::OtherOrigin => "use `links` so that both take the resource from one component",
-            Problem::CannotCross(_) => "pass the data as a list, or wrap it in a resource that the provider exports",
-        }
-    }
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.place.join(" of "))?;
-        match &self.problem {
-            Problem::Missing => write!(f, " is not exported"),
-            Problem::Unlike { wanted, found } => write!(f, " is imported as {wanted}, but exported as {found}"),
-            Problem::OtherOrigin => write!(f, " is a different resource on each side"),
-            Problem::CannotCross(what) => write!(f, " is {what}, which cannot cross a link"),
-        }
-    }
+    problem: String,
+    pub help: &'static str,
 }
 
 type Compared = Result<(), Difference>;
 
-fn differ(problem: Problem) -> Compared {
-    Err(Difference { place: Vec::new(), problem })
+const SAME_WIT: &str = "build both against the same WIT";
+const SAME_PROVIDER: &str = "use `links` so that both take the resource from one component";
+
+fn differ(problem: &str, help: &'static str) -> Compared {
+    Err(Difference { place: Vec::new(), problem: problem.to_owned(), help })
+}
+
+fn cannot_cross(what: &str) -> Compared {
+    let help = "pass the data as a list, or wrap it in a resource that the provider exports";
+    differ(&format!("{what}, which cannot cross a link"), help)
 }
 
 fn within(compared: Compared, place: impl FnOnce() -> String) -> Compared {
@@ -78,7 +58,7 @@ fn within(compared: Compared, place: impl FnOnce() -> String) -> Compared {
 }
 
 fn same(wanted: String, found: String) -> Compared {
-    if wanted == found { Ok(()) } else { differ(Problem::Unlike { wanted, found }) }
+    if wanted == found { Ok(()) } else { differ(&format!("imported as {wanted}, but exported as {found}"), SAME_WIT) }
 }
 
 /// Compares by structure, and learns the origins of the importer's resources on the way.
@@ -93,7 +73,7 @@ impl Comparison<'_> {
         for (name, function) in &wanted.functions {
             let compared = match found.functions.get(name) {
                 Some(export) => self.functions(function, export),
-                None => differ(Problem::Missing),
+                None => differ("not exported", SAME_WIT),
             };
             within(compared, || format!("the function `{name}`"))?;
         }
@@ -101,7 +81,7 @@ impl Comparison<'_> {
             let compared = match found.resources.get(name) {
                 _ if self.importer.get(*resource) == Some(Origin::Host) => Ok(()),
                 Some(export) => self.resources(*resource, *export),
-                None => differ(Problem::Missing),
+                None => differ("not exported", SAME_WIT),
             };
             within(compared, || format!("the resource `{name}`"))?;
         }
@@ -119,12 +99,10 @@ impl Comparison<'_> {
     }
 
     fn payloads(&mut self, wanted: Option<Type>, found: Option<Type>) -> Compared {
+        let describe = |payload: &Option<Type>| payload.as_ref().map_or("nothing".into(), outline);
         match (&wanted, &found) {
             (Some(wanted), Some(found)) => self.types(wanted, found),
-            _ => same(
-                wanted.as_ref().map_or("nothing".into(), outline),
-                found.as_ref().map_or("nothing".into(), outline),
-            ),
+            _ => same(describe(&wanted), describe(&found)),
         }
     }
 
@@ -144,10 +122,10 @@ impl Comparison<'_> {
             (Type::Variant(a), Type::Variant(b)) => (a.cases().zip(b.cases()))
                 .try_for_each(|(a, b)| within(self.payloads(a.ty, b.ty), || format!("the case `{}`", a.name))),
             (Type::Own(a), Type::Own(b)) | (Type::Borrow(a), Type::Borrow(b)) => self.resources(*a, *b),
-            (Type::Stream(_), _) => differ(Problem::CannotCross("a stream")),
-            (Type::Future(_), _) => differ(Problem::CannotCross("a future")),
+            (Type::Stream(_), _) => cannot_cross("a stream"),
+            (Type::Future(_), _) => cannot_cross("a future"),
             (Type::Map(_) | Type::FixedLengthList(_) | Type::ErrorContext, _) => {
-                differ(Problem::CannotCross("of an experimental type"))
+                cannot_cross("of an experimental type")
             }
             _ => Ok(()),
         }
@@ -157,8 +135,8 @@ impl Comparison<'_> {
         let (provider, imported) = self.provider;
         let origin = imported.get(found).unwrap_or(Origin::Component(provider, found));
         match (self.importer.get(wanted), origin) {
-            (Some(Origin::Host), _) | (_, Origin::Host) => differ(Problem::CannotCross("one of the host's resources")),
-            (Some(known), _) if known != origin => differ(Problem::OtherOrigin),
+            (Some(Origin::Host), _) | (_, Origin::Host) => cannot_cross("one of the host's resources"),
+            (Some(known), _) if known != origin => differ("a different resource on each side", SAME_PROVIDER),
             (Some(_), _) => Ok(()),
             (None, _) => {
                 self.importer.0.push((wanted, origin));
