@@ -7,6 +7,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use ring::digest::{SHA256, digest};
+use tokio::task::spawn_blocking;
 
 use super::{MAX_COMPONENT_BYTES, oci};
 use crate::error::LoadError;
@@ -29,25 +30,19 @@ pub(crate) struct Source {
 impl Source {
     /// Refuses content with another digest than `pinned` before anything parses it.
     pub async fn read(wasm: String, location: Location<'_>, pinned: Option<&str>) -> Result<Self, LoadError> {
-        let read: Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send> = match location {
+        let hash = |bytes: Vec<u8>| (sha256(&bytes), bytes);
+        let hashing = match location {
             Location::File(path) => {
                 let path = path.to_owned();
-                Box::new(move || read_file(&path))
-            }
-            Location::Registry(_, copies, _)
-                if let Some(pinned) = pinned
-                    && let Some(bytes) = oci::local_copy(pinned, copies).await =>
-            {
-                Box::new(|| Ok(bytes))
+                spawn_blocking(move || read_file(&path).map(hash))
             }
             Location::Registry(reference, copies, progress) => {
-                let bytes = (oci::pull(reference, copies, progress).await)
+                let bytes = (oci::pull(reference, pinned, copies, progress).await)
                     .map_err(|error| LoadError::new(format!("cannot pull {wasm}: {error}")))?;
-                Box::new(|| Ok(bytes))
+                spawn_blocking(move || Ok(hash(bytes)))
             }
         };
-        let hashed = tokio::task::spawn_blocking(|| read().map(|bytes| (sha256(&bytes), bytes))).await;
-        let (sha256, bytes) = (hashed.unwrap_or_else(|error| Err(error.into())))
+        let (sha256, bytes) = (hashing.await.unwrap_or_else(|error| Err(error.into())))
             .map_err(|error| LoadError::new(format!("cannot read {wasm}: {error}")))?;
         if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
             return Err(LoadError::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))

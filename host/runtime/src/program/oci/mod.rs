@@ -20,14 +20,22 @@ use store::{Digest, Store};
 
 /// Returns the component that `reference` names, as in `registry/name:tag` or `registry/name@sha256:…`.
 ///
-/// `progress` is told the bytes done and the total, and only while there is a download.
+/// A local copy whose SHA-256 is `pinned` is taken as it is. `progress` is told the bytes done and the total, and
+/// only while there is a download.
 pub(crate) async fn pull(
     reference: &str,
+    pinned: Option<&str>,
     cache_dir: &Path,
     progress: &(dyn Fn(u64, u64) + Send + Sync),
 ) -> Result<Vec<u8>, PullError> {
-    let mut reference = parse(reference)?;
     let mut store = Store::new(cache_dir);
+    if let Some(hex) = pinned
+        && let Ok(digest) = Digest::parse(&format!("sha256:{}", hex.to_ascii_lowercase()))
+        && let Some(wasm) = store.get(&digest).await
+    {
+        return Ok(wasm);
+    }
+    let mut reference = parse(reference)?;
     let registry = Registry::new(&reference);
 
     let mut artifact = manifest(&reference, &registry, &mut store).await?;
@@ -45,12 +53,6 @@ pub(crate) async fn pull(
     let wasm = registry.layer(&layer, progress).await?;
     store.put(&layer.digest, &wasm).await;
     Ok(wasm)
-}
-
-/// The local copy of a pulled component whose content has this SHA-256, given in hex.
-pub(crate) async fn local_copy(sha256: &str, cache_dir: &Path) -> Option<Vec<u8>> {
-    let digest = Digest::parse(&format!("sha256:{}", sha256.to_ascii_lowercase())).ok()?;
-    Store::new(cache_dir).get(&digest).await
 }
 
 fn parse(text: &str) -> Result<Reference, PullError> {

@@ -37,7 +37,7 @@ impl Registry {
 
     /// The client verifies it against the reference's digest and the one that the registry states.
     pub async fn manifest(&self, reference: &Reference) -> Result<Bytes, PullError> {
-        let (client, credentials) = self.session().await?;
+        let (client, credentials) = self.session.get_or_try_init(|| self.sign_in()).await?;
         let pulled = client.pull_manifest_raw(reference, &credentials.auth, &MANIFESTS).await;
         pulled.map(|(manifest, _)| manifest).map_err(|error| self.explain(error, credentials))
     }
@@ -48,7 +48,7 @@ impl Registry {
         layer: &Layer,
         progress: &(dyn Fn(u64, u64) + Send + Sync),
     ) -> Result<Vec<u8>, PullError> {
-        let (client, credentials) = self.session().await?;
+        let (client, credentials) = self.session.get_or_try_init(|| self.sign_in()).await?;
         let digest = layer.digest.to_string();
         // Given only the digest, the client does not follow a manifest's `urls` to other hosts.
         let stream = client.pull_blob_stream(&self.repository, digest.as_str()).await;
@@ -67,10 +67,6 @@ impl Registry {
             }
             progress(wasm.len() as u64, layer.size);
         }
-    }
-
-    async fn session(&self) -> Result<&(Client, Credentials), PullError> {
-        self.session.get_or_try_init(|| self.sign_in()).await
     }
 
     async fn sign_in(&self) -> Result<(Client, Credentials), PullError> {

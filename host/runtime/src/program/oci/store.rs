@@ -7,8 +7,7 @@ use tokio::fs;
 use tokio::io::AsyncReadExt;
 
 use super::PullError;
-use crate::program::MAX_COMPONENT_BYTES;
-use crate::program::sha256;
+use crate::program::{MAX_COMPONENT_BYTES, sha256};
 
 /// A SHA-256 in hex, and so safe in a path or a URL.
 #[derive(PartialEq)]
