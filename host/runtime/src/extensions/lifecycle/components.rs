@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
-use wasmtime::component::{Access, Accessor, Linker, Resource};
+use wasmtime::component::{Linker, Resource};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
-use super::signal::GuestSignal;
-use super::{Data, types, waits};
+use super::{WAITS, types};
 use crate::component::{CallError, Component};
 use crate::instance::{Definition, StoreData};
 use crate::link::{Directory, Handle, Wiring, call_by_handle, in_own_task};
@@ -79,50 +78,24 @@ impl types::HostHandle for StoreData {
         })
     }
 
+    fn call(&mut self, _: This, _: String, _: Vec<u8>) -> Result<Answer> {
+        unreachable!("`link_calls` replaces this binding")
+    }
+
     fn drop(&mut self, this: This) -> Result<()> {
         Ok(self.table.delete(this).map(drop)?)
     }
 }
 
-impl types::HostHandleWithStore<StoreData> for Data {
-    async fn call(
-        mut store: Access<'_, StoreData, Self>,
-        this: This,
-        operation: String,
-        payload: Vec<u8>,
-    ) -> Result<Answer> {
-        Ok(call(store.as_context_mut(), &this, Some((operation, payload)), true)?.await)
-    }
-}
-
-impl waits::HostWithStore<StoreData> for Data {
-    async fn call(
-        accessor: &Accessor<StoreData, Self>,
-        this: This,
-        operation: String,
-        payload: Vec<u8>,
-    ) -> Result<Answer> {
-        in_own_task(accessor.with(|mut store| call(store.as_context_mut(), &this, Some((operation, payload)), false))?)
-            .await
-    }
-
-    async fn fired(accessor: &Accessor<StoreData, Self>, signal: Resource<GuestSignal>) -> Result<String> {
-        Ok(accessor.with(|mut store| store.get().table.get(&signal).cloned())?.0.fired().await.to_string())
-    }
-}
-
-/// Generated bindings trap on a message that is over the store's limit. These take their place, and answer `too-large`.
-pub(super) fn bound_calls(linker: &mut Linker<StoreData>, is_async: bool) -> Result<()> {
-    type Params = (This, Bounded<String>, Bounded<Vec<u8>>);
+/// Generated bindings trap on a message that is over the store's limit. These answer `too-large` instead.
+pub(super) fn link_calls(linker: &mut Linker<StoreData>, is_async: bool) -> Result<()> {
     let mut types = linker.instance("cotillion:lifecycle/types@0.1.0")?;
-    types.func_wrap_async("[method]handle.call", |store, (this, operation, payload): Params| {
-        Box::new(async move { Ok((call(store, &this, operation.0.zip(payload.0), true)?.await,)) })
+    types.func_wrap_async("[method]handle.call", |store, params| {
+        Box::new(async move { Ok((call(store, params, true)?.await,)) })
     })?;
     if is_async {
-        let mut waits = linker.instance("cotillion:lifecycle-async/waits@0.1.0")?;
-        waits.func_wrap_concurrent("call", |accessor, (this, operation, payload): Params| {
-            let call =
-                accessor.with(|mut store| call(store.as_context_mut(), &this, operation.0.zip(payload.0), false));
+        linker.instance(WAITS)?.func_wrap_concurrent("call", |accessor, params| {
+            let call = accessor.with(|mut store| call(store.as_context_mut(), params, false));
             Box::pin(async { Ok((in_own_task(call?).await?,)) })
         })?;
     }
@@ -151,14 +124,13 @@ fn callee(data: &mut StoreData, this: &This) -> Result<Callee> {
 
 fn call(
     store: StoreContextMut<'_, StoreData>,
-    this: &This,
-    message: Option<(String, Vec<u8>)>,
+    (this, operation, payload): (This, Bounded<String>, Bounded<Vec<u8>>),
     blocks: bool,
 ) -> Result<impl Future<Output = Answer> + use<>> {
-    let (callee, context) = StoreData::with_call(store, |data, call| (callee(data, this), data.onward(call, blocks)));
+    let (callee, context) = StoreData::with_call(store, |data, call| (callee(data, &this), data.onward(call, blocks)));
     let callee = callee?;
     Ok(async move {
-        let (operation, payload) = message.ok_or(types::CallError::TooLarge)?;
+        let (operation, payload) = operation.0.zip(payload.0).ok_or(types::CallError::TooLarge)?;
         Ok(match callee {
             Callee::Hosted(definition) => call_by_handle(&definition, context, operation, payload).await?,
             Callee::Native(handle) => Box::pin(handle.call_in(context, operation, payload)).await?,

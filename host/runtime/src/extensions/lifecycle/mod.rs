@@ -11,7 +11,6 @@ use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
 pub(crate) use self::bindings::cotillion::lifecycle::types;
-use self::bindings::cotillion::lifecycle_async::waits;
 use self::hooks::{Hooks, Registered};
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Extension, InstanceInfo, StoreData};
@@ -19,9 +18,8 @@ use crate::instance::{ComponentInfo, Extension, InstanceInfo, StoreData};
 mod bindings {
     wasmtime::component::bindgen!({
         path: "wit/async",
-        inline: "package cotillion:host; world imports { import cotillion:lifecycle-async/waits@0.1.0; }",
+        inline: "package cotillion:host; world imports { import cotillion:lifecycle/types@0.1.0; }",
         imports: {
-            "cotillion:lifecycle/types.[method]handle.call": async | store | trappable,
             "cotillion:lifecycle/types.[method]signal.wait": async | trappable,
             "cotillion:lifecycle/types.[method]context.reserve": store | trappable,
             default: trappable,
@@ -41,6 +39,8 @@ mod bindings {
 pub use self::components::GuestComponents;
 pub use self::context::GuestContext;
 
+const WAITS: &str = "cotillion:lifecycle-async/waits@0.1.0";
+
 /// Its host functions need the whole of a store's data, so they are implemented on that.
 type Data = HasSelf<StoreData>;
 
@@ -57,9 +57,9 @@ impl Extension for Lifecycle {
     fn link(&self, linker: &mut Linker<StoreData>, is_async: bool) -> Result<()> {
         types::add_to_linker::<_, Data>(linker, |data| data)?;
         if is_async {
-            waits::add_to_linker::<_, Data>(linker, |data| data)?;
+            signal::link_fired(linker)?;
         }
-        components::bound_calls(linker.allow_shadowing(true), is_async)?;
+        components::link_calls(linker.allow_shadowing(true), is_async)?;
         linker.allow_shadowing(false);
         Ok(())
     }
@@ -74,5 +74,3 @@ impl Extension for Lifecycle {
 }
 
 impl types::Host for StoreData {}
-
-impl waits::Host for StoreData {}

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use cotillion_lifecycle::Signal;
 use wasmtime::Result;
-use wasmtime::component::Resource;
+use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 
-use super::types;
+use super::{WAITS, types};
 use crate::instance::StoreData;
 
 #[derive(Clone)]
@@ -43,4 +43,11 @@ impl types::HostSignal for StoreData {
     fn drop(&mut self, this: This) -> Result<()> {
         Ok(self.table.delete(this).map(drop)?)
     }
+}
+
+pub(super) fn link_fired(linker: &mut Linker<StoreData>) -> Result<()> {
+    linker.instance(WAITS)?.func_wrap_concurrent("fired", |accessor, (this,): (This,)| {
+        let signal = accessor.with(|mut store| store.data_mut().table.get(&this).cloned());
+        Box::pin(async { Ok((signal?.0.fired().await.to_string(),)) })
+    })
 }
