@@ -23,6 +23,7 @@
 //! and the fields `instance` and `stream`.
 
 // Each module imports only those above it.
+mod body;
 mod error;
 mod telemetry;
 

@@ -1,6 +1,4 @@
 //! What guests import from the host. Each of these is an [`Extension`](crate::Extension), and knows nothing of the others.
 
-pub(crate) mod config;
 pub(crate) mod lifecycle;
-pub(crate) mod logging;
 pub(crate) mod wasi;

@@ -13,9 +13,7 @@ use parking_lot::Mutex;
 use super::linker::Linkers;
 use super::{Inspection, Plan};
 use crate::error::LoadError;
-use crate::extensions::config::Config;
 use crate::extensions::lifecycle::Lifecycle;
-use crate::extensions::logging::Logging;
 use crate::extensions::wasi::Wasi;
 use crate::instance::{AnyExtension, Extension};
 use crate::link::{AnyProvider, Provider};
@@ -155,8 +153,7 @@ impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { cache_dir: loader.cache_dir.clone(), admin_port: admin_port.clone() };
-        let own: [Arc<dyn AnyExtension>; 4] =
-            [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Config), Arc::new(Logging)];
+        let own: [Arc<dyn AnyExtension>; 2] = [Arc::new(wasi), Arc::new(Lifecycle)];
         let platform = Arc::new(Self {
             loader: loader.clone(),
             engines: Engines::new(settings.reservation, settings.cpu == Cpu::Baseline, cache),

@@ -22,13 +22,9 @@ type Answer<T> = (Result<T, String>,);
 
 impl Service {
     pub fn new(template: &Template) -> wasmtime::Result<Option<Self>> {
-        let names = LIFECYCLE;
-        let exports = template.export(names, "start")?.zip(template.export(names, "stop")?);
-        Ok(exports.zip(template.export(names, "abortable")?).map(|((start, stop), abortable)| Self {
-            start,
-            stop,
-            abortable,
-        }))
+        let Some(start) = template.export(LIFECYCLE, "start")? else { return Ok(None) };
+        let others = template.export(LIFECYCLE, "stop")?.zip(template.export(LIFECYCLE, "abortable")?);
+        Ok(others.map(|(stop, abortable)| Self { start, stop, abortable }))
     }
 }
 

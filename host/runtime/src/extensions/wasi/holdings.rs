@@ -162,7 +162,7 @@ fn weight(entry: &dyn Any) -> usize {
         fields_weight(&request.headers) + 3 * MAX_TARGET
     } else if entry.is::<ReaddirIterator>() {
         LISTING
-    } else if is_stream(entry) || is_datagram_stream(entry) || is_tls(entry) || is_http_buffer(entry) {
+    } else if has_buffer(entry) {
         BUFFER
     } else {
         0
@@ -178,12 +178,10 @@ fn is_stream(entry: &dyn Any) -> bool {
     entry.is::<DynInputStream>() || entry.is::<DynOutputStream>()
 }
 
-fn is_datagram_stream(entry: &dyn Any) -> bool {
-    entry.is::<IncomingDatagramStream>() || entry.is::<OutgoingDatagramStream>()
-}
-
-fn is_http_buffer(entry: &dyn Any) -> bool {
-    entry.is::<HostOutgoingBody>() || entry.is::<HostIncomingRequest>()
+fn has_buffer(entry: &dyn Any) -> bool {
+    let is_udp = entry.is::<IncomingDatagramStream>() || entry.is::<OutgoingDatagramStream>();
+    let is_http = entry.is::<HostOutgoingBody>() || entry.is::<HostIncomingRequest>();
+    is_udp || is_http || is_stream(entry) || is_tls(entry)
 }
 
 fn is_tls(entry: &dyn Any) -> bool {

@@ -11,7 +11,7 @@ use futures::FutureExt;
 use tokio::sync::Semaphore;
 use wasmtime::component::{Linker, Resource, ResourceType};
 use wasmtime_wasi::async_trait;
-use wasmtime_wasi::p2::bindings::sockets::network as p2;
+use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddress};
 use wasmtime_wasi::p2::{Network, Pollable, subscribe};
 use wasmtime_wasi::p3::bindings::sockets::ip_name_lookup as p3;
 use wasmtime_wasi::runtime::{AbortOnDropJoinHandle, spawn};
@@ -36,11 +36,11 @@ impl Default for Resolver {
 }
 
 impl Resolver {
-    pub async fn resolve(self, name: String) -> io::Result<Vec<IpAddr>> {
+    pub async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         if name.trim_end_matches('.').eq_ignore_ascii_case("localhost") {
             return Ok(LOCALHOST.to_vec());
         }
-        let turn = self.0.acquire_owned().await.map_err(io::Error::other)?;
+        let (name, turn) = (name.to_owned(), self.0.clone().acquire_owned().await.map_err(io::Error::other)?);
         tokio::task::spawn_blocking(move || {
             // The thread holds the turn, since it goes on when the guest gives up.
             let _turn = turn;
@@ -50,32 +50,25 @@ impl Resolver {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Failure {
-    Invalid,
-    Denied,
-    Unresolvable,
-}
-
-type Answer = Result<Vec<IpAddr>, Failure>;
+type Answer = Result<Vec<IpAddr>, ErrorCode>;
 
 /// Refuses at once, or gives the look-up.
-fn look_up(policy: &Arc<Policy>, name: String) -> Result<impl Future<Output = Answer> + use<>, Failure> {
+fn look_up(policy: &Arc<Policy>, name: String) -> Result<impl Future<Output = Answer> + use<>, ErrorCode> {
     let literal = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(&name).parse::<IpAddr>();
     if literal.is_err() && !policy.network.may_look_up(&name) {
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
         if !is_plain || !(1..=MAX_NAME).contains(&name.len()) {
-            return Err(Failure::Invalid);
+            return Err(ErrorCode::InvalidArgument);
         }
         policy.deny(&format!("a look-up of {name}"), "allow.connect", &format!("{name}:PORT"));
-        return Err(Failure::Denied);
+        return Err(ErrorCode::AccessDenied);
     }
     let policy = policy.clone();
     Ok(async move {
         if let Ok(ip) = literal {
             return Ok(vec![ip]);
         }
-        let addresses = policy.resolver.clone().resolve(name.clone()).await.map_err(|_| Failure::Unresolvable)?;
+        let addresses = policy.resolver.resolve(&name).await.map_err(|_| ErrorCode::NameUnresolvable)?;
         policy.network.learn(&name, &addresses);
         Ok(addresses)
     })
@@ -84,16 +77,16 @@ fn look_up(policy: &Arc<Policy>, name: String) -> Result<impl Future<Output = An
 /// A `resolve-address-stream`.
 enum Addresses {
     Waiting(AbortOnDropJoinHandle<Answer>),
-    Done(Result<vec::IntoIter<IpAddr>, Failure>),
+    Done(Result<vec::IntoIter<IpAddr>, ErrorCode>),
 }
 
 impl Addresses {
-    fn next(&mut self) -> Result<Option<p2::IpAddress>, p2::ErrorCode> {
+    fn next(&mut self) -> Result<Option<IpAddress>, ErrorCode> {
         self.ready().now_or_never();
         match self {
-            Self::Waiting(_) => Err(p2::ErrorCode::WouldBlock),
+            Self::Waiting(_) => Err(ErrorCode::WouldBlock),
             Self::Done(Ok(addresses)) => Ok(addresses.next().map(Into::into)),
-            Self::Done(Err(failure)) => Err((*failure).into()),
+            Self::Done(Err(code)) => Err(*code),
         }
     }
 }
@@ -107,26 +100,6 @@ impl Pollable for Addresses {
     }
 }
 
-impl From<Failure> for p2::ErrorCode {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Invalid => Self::InvalidArgument,
-            Failure::Denied => Self::AccessDenied,
-            Failure::Unresolvable => Self::NameUnresolvable,
-        }
-    }
-}
-
-impl From<Failure> for p3::ErrorCode {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Invalid => Self::InvalidArgument,
-            Failure::Denied => Self::AccessDenied,
-            Failure::Unresolvable => Self::NameUnresolvable,
-        }
-    }
-}
-
 pub(super) fn shadow_p2(linker: &mut Linker<StoreData>) -> wasmtime::Result<()> {
     let mut interface = linker.instance(&format!("wasi:sockets/ip-name-lookup@{P2}"))?;
     interface.resource("resolve-address-stream", ResourceType::host::<Addresses>(), |mut store, index| {
@@ -136,7 +109,7 @@ pub(super) fn shadow_p2(linker: &mut Linker<StoreData>) -> wasmtime::Result<()> 
     interface.func_wrap("resolve-addresses", |mut store, (_, name): (Resource<Network>, String)| {
         Ok((match look_up(policy(store.data_mut()), name) {
             Ok(answer) => Ok(store.data_mut().table.push(Addresses::Waiting(spawn(answer)))?),
-            Err(failure) => Err(p2::ErrorCode::from(failure)),
+            Err(code) => Err(code),
         },))
     })?;
     interface.func_wrap(
@@ -154,7 +127,11 @@ pub(super) fn shadow_p3(linker: &mut Linker<StoreData>) -> wasmtime::Result<()> 
     interface.func_wrap_concurrent("resolve-addresses", |accessor, (name,): (String,)| {
         Box::pin(async move {
             let started = accessor.with(|mut store| look_up(policy(store.data_mut()), name));
-            let answer = async { started?.await }.await.map_err(p3::ErrorCode::from);
+            let answer = async { started?.await }.await.map_err(|code| match code {
+                ErrorCode::InvalidArgument => p3::ErrorCode::InvalidArgument,
+                ErrorCode::AccessDenied => p3::ErrorCode::AccessDenied,
+                _ => p3::ErrorCode::NameUnresolvable,
+            });
             Ok((answer.map(|addresses| addresses.into_iter().map(p3::IpAddress::from).collect::<Vec<_>>()),))
         })
     })

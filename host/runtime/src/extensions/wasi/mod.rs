@@ -1,30 +1,32 @@
 //! WASI, within a component's grants and limits.
 
+mod config;
 mod folders;
 mod holdings;
+mod logging;
 mod lookup;
 mod network;
 mod outgoing;
 mod output;
-mod policy;
 mod random;
 mod sandbox;
 mod tls;
 mod trust;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
+use std::sync::{Arc, OnceLock};
 
 use wasmtime::Result;
-use wasmtime::component::Linker;
+use wasmtime::component::{Linker, LinkerInstance};
 
 use self::network::Network;
-use self::policy::Policy;
 use self::sandbox::Sandbox;
 use self::trust::Trust;
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Extension, InstanceInfo, StoreData};
+use crate::manifest::Settings;
+use crate::telemetry::Log;
 
 /// The exact versions that wasmtime-wasi defines. A function is replaced only under the very same name.
 const P2: &str = "0.2.12";
@@ -40,12 +42,39 @@ pub(crate) struct Wasi {
     pub admin_port: Arc<AtomicU16>,
 }
 
+/// The grants and limits that the instances of one version of a component share.
+pub(crate) struct Policy {
+    settings: Arc<Settings>,
+    log: Arc<Log>,
+    trust: Trust,
+    network: Network,
+    resolver: lookup::Resolver,
+    descriptors: Arc<holdings::Descriptors>,
+    client: OnceLock<outgoing::Client>,
+}
+
+impl Policy {
+    /// Logs a denial, with the line that would allow it.
+    fn deny(&self, action: &str, key: &str, pattern: &str) {
+        self.log.warn(&format!("was denied {action}; to allow it, add {key} = [\"{pattern}\"]"));
+    }
+}
+
 impl Extension for Wasi {
     type Config = Policy;
     type State = Sandbox;
 
     fn provides(&self, interface: &str) -> bool {
         interface.split_once('/').is_some_and(|(package, _)| PACKAGES.contains(&package))
+            || self.draft(interface).is_some()
+    }
+
+    fn draft(&self, interface: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>> {
+        match interface {
+            "wasi:config/store" | "wasi:config/runtime" => Some(config::define),
+            "wasi:logging/logging" => Some(logging::define),
+            _ => None,
+        }
     }
 
     /// Defines WASI 0.2 with `wasi:http` and `wasi:tls`, and for an async engine WASI 0.3 too.

@@ -12,14 +12,14 @@ use wasmtime_wasi::p2::DynOutputStream;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::body::{HostOutgoingBody, StreamContext};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
-use wasmtime_wasi_tls::{WasiTlsCtx, WasiTlsCtxView};
+use wasmtime_wasi_tls::{WasiTlsCtx, WasiTlsCtxBuilder, WasiTlsCtxView};
 
 use super::holdings::Holdings;
 use super::network::Sockets;
 use super::outgoing::Outgoing;
 use super::output::Output;
 use super::random::TooManyBytes;
-use super::{Policy, folders, tls};
+use super::{Policy, folders};
 use crate::instance::{Ending, ExtensionState, StoreData};
 
 /// The longest that a flush waits for a peer that does not read.
@@ -101,7 +101,8 @@ pub(super) fn policy(data: &mut StoreData) -> &Arc<Policy> {
 
 pub(super) fn tls_view(data: &mut StoreData) -> WasiTlsCtxView<'_> {
     let (sandbox, table) = Sandbox::of(data);
-    WasiTlsCtxView { ctx: sandbox.tls.get_or_insert_with(|| tls::context(&sandbox.policy)), table }
+    let make = || WasiTlsCtxBuilder::new().provider(Box::new(sandbox.policy.trust.clone())).build();
+    WasiTlsCtxView { ctx: sandbox.tls.get_or_insert_with(make), table }
 }
 
 impl WasiView for StoreData {

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
@@ -13,18 +12,14 @@ use wasmtime::component::{HasData, Linker, Resource};
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 use wasmtime_wasi_tls::p2::LinkOptions;
 use wasmtime_wasi_tls::p2::bindings::types::{self, HostClientHandshake};
-use wasmtime_wasi_tls::{Error, TlsProvider, TlsStream, TlsTransport, WasiTlsCtx, WasiTlsCtxBuilder, WasiTlsCtxView};
+use wasmtime_wasi_tls::{Error, TlsProvider, TlsStream, TlsTransport, WasiTlsCtxView};
 
-use super::Policy;
+use super::Trust;
 use super::sandbox::tls_view;
 use crate::instance::StoreData;
 
 /// A name that is cut to this length is still too long to be valid.
 const MAX_NAME: usize = 512;
-
-pub(super) fn context(policy: &Arc<Policy>) -> WasiTlsCtx {
-    WasiTlsCtxBuilder::new().provider(Box::new(Provider(policy.clone()))).build()
-}
 
 pub(super) fn add_to_linker(linker: &mut Linker<StoreData>) -> wasmtime::Result<()> {
     struct Tls;
@@ -43,15 +38,13 @@ pub(super) fn add_to_linker(linker: &mut Linker<StoreData>) -> wasmtime::Result<
     )
 }
 
-struct Provider(Arc<Policy>);
-
-impl TlsProvider for Provider {
+impl TlsProvider for Trust {
     fn connect(
         &self,
         name: String,
         transport: Box<dyn TlsTransport>,
     ) -> BoxFuture<'static, Result<Box<dyn TlsStream>, Error>> {
-        let trust = self.0.trust.clone();
+        let trust = self.clone();
         Box::pin(async move {
             let name = ServerName::try_from(name).map_err(Error::msg)?;
             let stream = TlsConnector::from(trust.config().await?).connect(name, transport).await?;

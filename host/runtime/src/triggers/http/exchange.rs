@@ -5,19 +5,17 @@ use std::sync::Arc;
 
 use http::uri::{Authority, Scheme};
 use http::{Request, Response};
-use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 use wasmtime::component::Resource;
 use wasmtime::{AsContextMut, Result};
-use wasmtime_wasi_http::{FieldMap, WasiBody, WasiHttpView, p2, p3};
+use wasmtime_wasi_http::{FieldMap, WasiHttpView, p2, p3};
 
-use super::body::{Download, Upload};
+use super::body::{download, upload};
 use super::server::{Body, RequestBody};
 use super::watchdog::Progress;
 use crate::instance::{Definition, Export, Guest, Job, Template};
 use crate::plan::{HANDLER, Kind};
 
-type Respond = oneshot::Sender<Response<Body>>;
 type P2Handler = Export<(Resource<p2::types::HostIncomingRequest>, Resource<p2::types::HostResponseOutparam>), ()>;
 type P3Handler =
     Export<(Resource<p3::Request>,), (Result<Resource<p3::Response>, p3::bindings::http::types::ErrorCode>,)>;
@@ -35,30 +33,25 @@ impl HandlerExport {
     }
 }
 
-/// Sends the response as soon as there is a head, and ends when the guest has done all its work.
-pub(super) fn job(
-    export: HandlerExport,
-    request: Request<RequestBody>,
-    authority: Authority,
-    progress: Arc<Progress>,
-    respond: Respond,
-) -> impl Job<()> {
-    Guest::job(move |guest| {
-        let request = request.map(|body| Upload::new(body, progress.clone()));
-        match export {
-            HandlerExport::P2(export) => Box::pin(exchange_p2(guest, export, request, progress, respond)),
-            HandlerExport::P3(export) => Box::pin(exchange_p3(guest, export, request, authority, progress, respond)),
-        }
+pub(super) struct Exchange {
+    pub request: Request<RequestBody>,
+    pub authority: Authority,
+    pub progress: Arc<Progress>,
+    /// Gets the response as soon as there is a head.
+    pub respond: oneshot::Sender<Response<Body>>,
+}
+
+/// The job ends when the guest has done all its work.
+pub(super) fn job(export: HandlerExport, exchange: Exchange) -> impl Job<()> {
+    Guest::job(move |guest| match export {
+        HandlerExport::P2(export) => Box::pin(exchange_p2(guest, export, exchange)),
+        HandlerExport::P3(export) => Box::pin(exchange_p3(guest, export, exchange)),
     })
 }
 
-async fn exchange_p2(
-    guest: &mut Guest<'_>,
-    export: P2Handler,
-    request: Request<Upload>,
-    progress: Arc<Progress>,
-    respond: Respond,
-) -> Result<()> {
+async fn exchange_p2(guest: &mut Guest<'_>, export: P2Handler, exchange: Exchange) -> Result<()> {
+    let Exchange { request, progress, respond, .. } = exchange;
+    let request = request.map(|body| upload(body, progress.clone()));
     // The guest could keep the outparam past its call, so the sender stays where this can take it back.
     let shared = Arc::new(parking_lot::Mutex::new((Some(respond), None)));
     let arguments = guest.with(|mut store, _| {
@@ -68,7 +61,7 @@ async fn exchange_p2(
         let outparam = http.new_response_outparam_from_callback(move |answer| {
             let (respond, error) = &mut *shared.lock();
             match (answer, respond.take()) {
-                (Ok(response), Some(respond)) => send(respond, response, progress, None),
+                (Ok(response), Some(respond)) => _ = respond.send(response.map(|body| download(body, progress, None))),
                 (answer, _) => *error = answer.err(),
             }
         })?;
@@ -89,15 +82,9 @@ async fn exchange_p2(
     Ok(())
 }
 
-async fn exchange_p3(
-    guest: &mut Guest<'_>,
-    export: P3Handler,
-    request: Request<Upload>,
-    authority: Authority,
-    progress: Arc<Progress>,
-    respond: Respond,
-) -> Result<()> {
-    let (head, body) = request.into_parts();
+async fn exchange_p3(guest: &mut Guest<'_>, export: P3Handler, exchange: Exchange) -> Result<()> {
+    let Exchange { request, authority, progress, respond } = exchange;
+    let (head, body) = request.map(|body| upload(body, progress.clone())).into_parts();
     let definition = &*guest.instance.definition;
     let request = guest.with(|mut store, _| {
         let http = store.data_mut().http();
@@ -118,7 +105,7 @@ async fn exchange_p3(
             })?;
             // The guest's tasks write the body after the call has returned.
             let (alive, dropped) = oneshot::channel();
-            send(respond, response, progress, Some(alive));
+            _ = respond.send(response.map(|body| download(body, progress, Some(alive))));
             _ = dropped.await;
         }
     }
@@ -128,10 +115,6 @@ async fn exchange_p3(
         _ => {}
     }
     Ok(())
-}
-
-fn send(respond: Respond, response: Response<WasiBody>, progress: Arc<Progress>, alive: Option<oneshot::Sender<()>>) {
-    _ = respond.send(response.map(|body| Download::new(body, progress, alive).boxed_unsync()));
 }
 
 fn warn_of_error(definition: &Definition, code: impl Debug) {

@@ -6,16 +6,16 @@ use std::time::Instant;
 use bytes::Bytes;
 use cotillion_lifecycle::Traffic;
 use cotillion_lifecycle::pool::{Kind, Refusal};
-use futures::future::BoxFuture;
 use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::uri::Authority;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use tokio::sync::oneshot;
 
-use super::server::{self, Body, Client, RequestBody};
+use super::Handler;
+use super::exchange::{self, Exchange};
+use super::server::{Body, Client, RequestBody};
 use super::watchdog::RequestWatchdog;
-use super::{Handler, exchange};
 use crate::component::{Target, Unanswered, enter, run};
 use crate::instance::{CallContext, Deadline, Definition, Lease};
 use crate::telemetry::{Log, Span, SpanKind, Trace};
@@ -24,29 +24,21 @@ use crate::telemetry::{Log, Span, SpanKind, Trace};
 pub(super) struct Owner {
     pub handler: Arc<Handler>,
     pub definition: Arc<Definition>,
+    /// Each request counts in this until its response is written out and its [`Client`] is dropped.
     pub traffic: Traffic,
 }
 
-impl server::Service for Owner {
-    fn traffic(&self) -> &Traffic {
-        &self.traffic
-    }
-
-    fn handle(
-        self: Arc<Self>,
-        mut request: Request<RequestBody>,
-        client: Client,
-    ) -> BoxFuture<'static, Response<Body>> {
-        Box::pin(async move {
-            let (began, span) = (Instant::now(), begin_span(&self.definition.log, &mut request));
-            let response = serve(&self.definition, request, client, span.trace()).await.unwrap_or_else(plain);
-            self.definition.log.counters.count_request(response.status(), began.elapsed());
-            span.set("http.response.status_code", || i64::from(response.status().as_u16()));
-            if response.status().is_server_error() {
-                span.fail("");
-            }
-            response
-        })
+impl Owner {
+    /// This is polled in the task of the connection, or of the stream on HTTP/2. It is dropped if the client hangs up.
+    pub async fn handle(self: Arc<Self>, mut request: Request<RequestBody>, client: Client) -> Response<Body> {
+        let (began, span) = (Instant::now(), begin_span(&self.definition.log, &mut request));
+        let response = serve(&self.definition, request, client, span.trace()).await.unwrap_or_else(plain);
+        self.definition.log.counters.count_request(response.status(), began.elapsed());
+        span.set("http.response.status_code", || i64::from(response.status().as_u16()));
+        if response.status().is_server_error() {
+            span.fail("");
+        }
+        response
     }
 }
 
@@ -76,7 +68,8 @@ async fn serve(
     let (watchdog, progress) = RequestWatchdog::new(lease.instance.definition.settings.limits.call, client);
     call.deadline = Deadline::Watched(Box::new(watchdog));
     let (respond, mut head) = oneshot::channel();
-    let mut handling = run(lease, call, exchange::job(export, request, authority, progress.clone(), respond));
+    let exchange = Exchange { request, authority, progress: progress.clone(), respond };
+    let mut handling = run(lease, call, exchange::job(export, exchange));
     // A handler that is still at work once it has given the head goes on in a task of its own.
     let response = tokio::select! {
         biased;

@@ -14,6 +14,7 @@ use futures::future::BoxFuture;
 use tokio::sync::Notify;
 
 use self::exchange::HandlerExport;
+use self::handler::Owner;
 pub(crate) use self::port::{Port, Ports};
 use crate::component::{Trigger, Version};
 use crate::instance::Template;
@@ -40,11 +41,10 @@ pub(crate) struct Http {
 impl Trigger for Http {
     fn open(&self, version: &Version, traffic: &Traffic) -> Result<(), Error> {
         let Some(port) = &self.port else { return Ok(()) };
-        port.open(&self.handler, version, traffic).map_err(|error| {
-            Error::new(
-                ErrorKind::Host,
-                format!("The component {} cannot listen on {}: {error}", traffic.name(), port.address),
-            )
+        let (handler, definition) = (self.handler.clone(), version.definition.clone());
+        port.open(Arc::new(Owner { handler, definition, traffic: traffic.clone() })).map_err(|error| {
+            let message = format!("The component {} cannot listen on {}: {error}", traffic.name(), port.address);
+            Error::new(ErrorKind::Host, message)
         })
     }
 
@@ -53,8 +53,8 @@ impl Trigger for Http {
     }
 
     fn close(&self) -> Option<BoxFuture<'static, ()>> {
-        let server = self.port.as_ref()?.close(&self.handler)?;
-        Some(Box::pin(async move { server.finished().await }))
+        let connections = self.port.as_ref()?.close(&self.handler)?.close();
+        Some(Box::pin(async { _ = connections.await }))
     }
 
     fn cut(&self) {

@@ -5,13 +5,11 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
-use cotillion_lifecycle::Traffic;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::Handler;
 use super::handler::Owner;
 use super::server::Server;
-use crate::component::Version;
 
 /// The ports of one host. Port 0 stands for a different one in each component, so there the name is part of the key.
 #[derive(Default)]
@@ -37,45 +35,30 @@ pub(crate) struct Port {
 
 struct Open {
     server: Server,
-    /// The one of `owners` that takes new requests.
-    target: Arc<RwLock<Arc<Owner>>>,
     /// The versions that have it open. It closes with the last.
     owners: Vec<Arc<Owner>>,
 }
 
 impl Port {
-    pub(super) fn open(&self, handler: &Arc<Handler>, version: &Version, traffic: &Traffic) -> io::Result<()> {
-        let owner = Arc::new(Owner {
-            handler: handler.clone(),
-            definition: version.definition.clone(),
-            traffic: traffic.clone(),
-        });
+    pub(super) fn open(&self, owner: Arc<Owner>) -> io::Result<()> {
         let mut guard = self.open.lock();
         let open = match &mut *guard {
             Some(open) => open,
-            none => {
-                let target = Arc::new(RwLock::new(owner.clone()));
-                let current = target.clone();
-                none.insert(Open {
-                    server: Server::bind(self.address, Arc::new(move || current.read().clone()))?,
-                    target,
-                    owners: Vec::new(),
-                })
-            }
+            none => none.insert(Open { server: Server::bind(self.address, owner.clone())?, owners: Vec::new() }),
         };
-        let is_news = open.owners.iter().all(|other| other.traffic.name() != traffic.name());
-        let address = open.server.address();
-        open.owners.push(owner);
+        let is_news = open.owners.iter().all(|other| other.traffic.name() != owner.traffic.name());
+        let address = open.server.address;
+        open.owners.push(owner.clone());
         drop(guard);
         if is_news {
-            traffic.listening(address);
+            owner.traffic.listening(address);
         }
         Ok(())
     }
 
     /// Sends new requests to this version, unless a newer one has them.
     pub(super) fn serve(&self, handler: &Arc<Handler>) {
-        if let Some(Open { target, owners, .. }) = &*self.open.lock()
+        if let Some(Open { server: Server { target, .. }, owners }) = &*self.open.lock()
             && let Some(owner) = owners.iter().find(|owner| Arc::ptr_eq(&owner.handler, handler))
             && target.read().definition.terms.id < owner.definition.terms.id
         {
@@ -83,12 +66,12 @@ impl Port {
         }
     }
 
-    /// Returns the server, which has closed, if this version was the last to have it.
+    /// Returns the server if this version was the last to have it.
     pub(super) fn close(&self, handler: &Arc<Handler>) -> Option<Server> {
         let mut guard = self.open.lock();
-        let Open { target, owners, .. } = guard.as_mut()?;
+        let Open { server: Server { target, .. }, owners } = guard.as_mut()?;
         owners.retain(|owner| !Arc::ptr_eq(&owner.handler, handler));
-        let Some(other) = owners.last() else { return guard.take().map(|open| open.server).inspect(Server::close) };
+        let Some(other) = owners.last() else { return guard.take().map(|open| open.server) };
         if Arc::ptr_eq(&target.read().handler, handler) {
             *target.write() = other.clone();
         }

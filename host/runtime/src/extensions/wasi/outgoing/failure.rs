@@ -9,7 +9,7 @@ use super::Policy;
 
 /// Why the connector gave up.
 #[derive(Debug, thiserror::Error)]
-pub(in crate::extensions::wasi) enum Unconnected {
+pub(super) enum Unconnected {
     #[error("the name did not resolve")]
     Name,
     #[error("there are too many connections")]

@@ -1,15 +1,16 @@
 //! Outgoing `wasi:http`, under `allow.http`.
 
-mod body;
 mod client;
 mod failure;
 mod target;
 
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use http::{HeaderName, Request, Response, Uri};
 use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy::connect::capture_connection;
 use wasmtime_wasi_http::p2::bindings::http::types as p2;
 use wasmtime_wasi_http::p3::bindings::http::types as p3;
@@ -20,9 +21,9 @@ pub(super) use target::{shadow_p2, shadow_p3};
 
 use super::Policy;
 use super::holdings::BUFFER;
+use crate::body;
 use crate::manifest::Scheme;
 use crate::telemetry::Trace;
-use body::ResponseBody;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
@@ -92,13 +93,12 @@ impl WasiHttpHooks for Outgoing {
             };
             let response = tokio::select! {
                 biased;
-                sent = policy.client.send(&policy, request) => {
+                sent = policy.client.get_or_init(|| client::new(&policy)).request(request) => {
                     sent.map_err(|error| failure::of_request(&error, &origin, &policy))?
                 }
                 timed_out = timeouts => return Err(timed_out),
             };
-            let patience = options.between_bytes_timeout;
-            let response = response.map(|body| ResponseBody::new(body, patience, ticket).boxed_unsync());
+            let response = response.map(|body| response_body(body, options.between_bytes_timeout, ticket));
             // The pool drives the connection.
             Ok((response, Box::new(async { Ok(()) }) as Transfer))
         })
@@ -131,4 +131,21 @@ impl WasiHttpHooks for Outgoing {
     fn p3_error_from_hyper(&mut self, _: &hyper::Error) -> p3::ErrorCode {
         p3::ErrorCode::HttpProtocolError
     }
+}
+
+/// Applies the guest's `between-bytes-timeout`, and holds the ticket.
+fn response_body(body: Incoming, patience: Option<Duration>, ticket: Ticket) -> WasiBody {
+    // The timer runs only while the guest waits, so that a slow reader does not time itself out.
+    let mut timer = None;
+    let body = body::wrap(body, move |body, cx| {
+        let _held = &ticket;
+        if let Poll::Ready(frame) = body.poll_frame(cx) {
+            timer = None;
+            return Poll::Ready(frame).map_err(|_| Error::HttpResponseIncomplete);
+        }
+        let Some(patience) = patience else { return Poll::Pending };
+        ready!(timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience))).as_mut().poll(cx));
+        Poll::Ready(Some(Err(Error::ConnectionReadTimeout)))
+    });
+    body.boxed_unsync()
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::Activity;
-use super::{Router, connection, limits};
+use super::{Target, connection, limits};
 
 /// The pause after a failed accept. The connection stays in the backlog, so trying again at once would spin.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -29,19 +29,19 @@ pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 
 pub(super) struct Acceptor {
     address: SocketAddr,
-    router: Router,
+    target: Target,
     tasks: JoinSet<()>,
     connections: HashMap<task::Id, Arc<Activity>>,
     warned: Option<Instant>,
 }
 
 impl Acceptor {
-    pub(super) fn new(address: SocketAddr, router: Router) -> Self {
-        Self { address, router, tasks: JoinSet::new(), connections: HashMap::new(), warned: None }
+    pub(super) fn new(address: SocketAddr, target: Target) -> Self {
+        Self { address, target, tasks: JoinSet::new(), connections: HashMap::new(), warned: None }
     }
 
     /// Accepts until `close`, then waits for the connections to end.
-    pub(super) async fn serve(&mut self, listener: TcpListener, close: &CancellationToken) {
+    pub(super) async fn serve(mut self, listener: TcpListener, close: CancellationToken) {
         close.run_until_cancelled(self.accept(&listener)).await;
         if let Err(error) = self.empty_backlog(listener) {
             self.warn(&error);
@@ -50,10 +50,6 @@ impl Acceptor {
             connection.close();
         }
         while self.tasks.join_next().await.is_some() {}
-    }
-
-    pub(super) async fn cut(mut self) {
-        self.tasks.shutdown().await;
     }
 
     async fn accept(&mut self, listener: &TcpListener) {
@@ -95,7 +91,7 @@ impl Acceptor {
 
     fn admit(&mut self, stream: TcpStream) {
         let activity = Arc::new(Activity::new());
-        let task = self.tasks.spawn(connection::serve(stream, activity.clone(), self.router.clone()));
+        let task = self.tasks.spawn(connection::serve(stream, activity.clone(), self.target.clone()));
         self.connections.insert(task.id(), activity);
     }
 

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Client;
 use super::deadline::{Progress, Protocol, Verdict, Wait};
 
 /// Shared by a connection's task, its socket and its requests. On HTTP/1.1 these are one task, so nobody waits for
@@ -45,15 +44,6 @@ impl Activity {
         self.task.wake();
     }
 
-    /// Ends the connection now, unless it has gone on to a later request than this one.
-    pub(super) fn cut(&self, request: u64) {
-        let mut state = self.state.lock();
-        if state.begun == request {
-            state.progress.cut = true;
-            self.task.wake();
-        }
-    }
-
     pub(super) fn begin(self: &Arc<Self>, in_flight: InFlight) -> (Exchange, Client) {
         let mut state = self.state.lock();
         state.begun += 1;
@@ -62,7 +52,8 @@ impl Activity {
         state.newest_stream = http2.then(CancellationToken::new);
         let in_flight = Arc::new(in_flight);
         let exchange = Exchange { activity: self.clone(), in_flight: Some(in_flight.clone()), http2 };
-        (exchange, Client::new(self.clone(), state.begun, state.newest_stream.clone(), in_flight))
+        let stream = state.newest_stream.clone();
+        (exchange, Client { activity: self.clone(), request: state.begun, stream, _in_flight: in_flight })
     }
 
     pub(super) fn take_newest_stream(&self) -> Option<CancellationToken> {
@@ -112,6 +103,29 @@ impl Activity {
         (progress.requests, progress.wait) = (0, Wait::Linger(Instant::now()));
         unflushed.clear();
         unfinished
+    }
+}
+
+/// The sender of one request. The request stays in flight while this lives.
+pub(crate) struct Client {
+    pub(super) activity: Arc<Activity>,
+    pub(super) stream: Option<CancellationToken>,
+    request: u64,
+    _in_flight: Arc<InFlight>,
+}
+
+impl Client {
+    /// Resets the request's connection, or its stream on HTTP/2. The request's body then fails and the response's is
+    /// dropped. A connection that has gone on to a later request is left alone.
+    pub(crate) fn cut(&self) {
+        if let Some(stream) = &self.stream {
+            return stream.cancel();
+        }
+        let mut state = self.activity.state.lock();
+        if state.begun == self.request {
+            state.progress.cut = true;
+            self.activity.task.wake();
+        }
     }
 }
 

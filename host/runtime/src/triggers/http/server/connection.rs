@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Response};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::rt::Executor;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -18,17 +18,19 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::activity::Activity;
 use super::deadline::Verdict;
-use super::response::ResponseBody;
 use super::socket::Socket;
-use super::{RequestBody, Router, Service, limits};
+use super::{BoxError, Owner, RequestBody, Target, limits, response};
 
-pub(super) async fn serve(stream: TcpStream, activity: Arc<Activity>, router: Router) {
+pub(super) async fn serve(stream: TcpStream, activity: Arc<Activity>, target: Target) {
     // This fails only for a client that has already gone, which the first read finds too.
     _ = stream.set_nodelay(true);
     let socket = TokioIo::new(Socket::new(stream, activity.clone()));
     let service = service_fn({
         let activity = activity.clone();
-        move |request| respond(request, &activity, router())
+        move |request| {
+            let owner = target.read().clone();
+            respond(request, &activity, owner)
+        }
     });
     // Hyper's own head limit sets a timer for each request, and cannot tell a slow head from an idle connection.
     let mut connection = http1::Builder::new()
@@ -85,16 +87,18 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
 fn respond(
     request: Request<Incoming>,
     activity: &Arc<Activity>,
-    service: Arc<dyn Service>,
-) -> impl Future<Output = Result<Response<ResponseBody>, Infallible>> + use<> {
-    let (exchange, client) = activity.begin(service.traffic().begin_request());
-    let response = service.handle(request.map(|body| RequestBody::new(body, &client)), client);
+    owner: Arc<Owner>,
+) -> impl Future<Output = Result<Response<impl Body<Data = response::Chunk, Error = BoxError> + use<>>, Infallible>> + use<>
+{
+    let (exchange, client) = activity.begin(owner.traffic.begin_request());
+    // Hyper keeps room for this future in every connection, idle or not, so the large part is boxed.
+    let response = Box::pin(owner.handle(request.map(|body| RequestBody::new(body, &client)), client));
     async move {
         let mut response = response.await;
         if exchange.is_last() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(response.map(|body| ResponseBody::new(body, exchange)))
+        Ok(response.map(|body| response::body(body, exchange)))
     }
 }
 

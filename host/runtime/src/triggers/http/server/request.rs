@@ -1,4 +1,4 @@
-//! What a handler gets with a request: its body, and the means to be rid of its client.
+//! The body of a request, which gives up on a client that stalls.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use cotillion_lifecycle::InFlight;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http_body::{Body, Frame, SizeHint};
@@ -14,39 +13,10 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::activity::Activity;
+use super::activity::{Activity, Client};
 use super::{BoxError, limits};
 
-/// The sender of one request. The request stays in flight while any clone of this lives.
-#[derive(Clone)]
-pub(crate) struct Client {
-    activity: Arc<Activity>,
-    request: u64,
-    stream: Option<CancellationToken>,
-    _in_flight: Arc<InFlight>,
-}
-
-impl Client {
-    pub(super) fn new(
-        activity: Arc<Activity>,
-        request: u64,
-        stream: Option<CancellationToken>,
-        in_flight: Arc<InFlight>,
-    ) -> Self {
-        Self { activity, request, stream, _in_flight: in_flight }
-    }
-
-    /// Resets the request's connection, or its stream on HTTP/2. The request's body then fails and the response's is
-    /// dropped. No other request is harmed.
-    pub(crate) fn cut(&self) {
-        match &self.stream {
-            Some(stream) => stream.cancel(),
-            None => self.activity.cut(self.request),
-        }
-    }
-}
-
-/// The body of a request. It fails with a [`hyper::Error`], or with an [`io::Error`] if its client stalls or is cut.
+/// It fails with a [`hyper::Error`], or with an [`io::Error`] if its client stalls or is cut.
 pub(crate) struct RequestBody {
     /// Dropped when patience runs out, which lets hyper end the stream or stop reading the connection.
     incoming: Option<Incoming>,

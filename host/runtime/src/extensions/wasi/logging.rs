@@ -1,14 +1,10 @@
 //! `wasi:logging`, into the host's log.
 
-use std::sync::Arc;
-
-use wasmtime::Result;
-use wasmtime::component::{HasSelf, Linker, LinkerInstance};
+use wasmtime::component::{HasSelf, LinkerInstance};
 
 use self::wasi::logging::logging::{Host, Level, add_to_linker_instance};
-use crate::error::LoadError;
-use crate::instance::{ComponentInfo, Extension, ExtensionState, InstanceInfo, StoreData};
-use crate::telemetry::{Log, MAX_LINE};
+use crate::instance::StoreData;
+use crate::telemetry::MAX_LINE;
 
 wasmtime::component::bindgen!({
     inline: "
@@ -23,43 +19,13 @@ wasmtime::component::bindgen!({
 
 const MAX_CONTEXT: usize = 256;
 
-pub(crate) struct Logging;
-
-pub(crate) struct Logger {
-    log: Arc<Log>,
-    instance: u32,
+pub(super) fn define(interface: &mut LinkerInstance<'_, StoreData>) -> wasmtime::Result<()> {
+    add_to_linker_instance::<_, HasSelf<StoreData>>(interface, |data| data)
 }
 
-impl Extension for Logging {
-    type Config = Arc<Log>;
-    type State = Logger;
-
-    fn provides(&self, interface: &str) -> bool {
-        interface == "wasi:logging/logging"
-    }
-
-    fn link(&self, _: &mut Linker<StoreData>, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    fn draft(&self, _: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>> {
-        Some(|interface| add_to_linker_instance::<_, HasSelf<Logger>>(interface, StoreData::state))
-    }
-
-    fn configure(&self, component: &ComponentInfo<'_>) -> Result<Arc<Log>, LoadError> {
-        Ok(component.log.clone())
-    }
-
-    fn prepare(log: &Arc<Arc<Log>>, instance: &InstanceInfo<'_>) -> Result<Logger> {
-        Ok(Logger { log: Arc::clone(log), instance: instance.context().instance() })
-    }
-}
-
-impl ExtensionState for Logger {}
-
-impl Host for Logger {
+impl Host for StoreData {
     fn log(&mut self, level: Level, context: String, message: String) {
-        let Self { log, instance } = &*self;
+        let (log, instance) = (&self.instance.definition.log, self.instance.context.instance());
         // A level that is turned off must not use up the rate that the others need.
         macro_rules! emit {
             ($level:expr) => {
