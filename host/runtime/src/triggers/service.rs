@@ -13,11 +13,12 @@ use crate::telemetry::Trace;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Service {
-    start: Export<(Resource<GuestComponents>, Resource<GuestContext>), Answer<Option<String>>>,
+    start: Export<StartParams, Answer<Option<String>>>,
     stop: Export<(), Answer<()>>,
     abortable: Export<(), (bool,)>,
 }
 
+type StartParams = (Resource<GuestComponents>, Resource<GuestContext>);
 type Answer<T> = (Result<T, String>,);
 
 impl Service {

@@ -13,9 +13,11 @@ use crate::instance::StoreData;
 #[error("asked for more random bytes in one call than limits.message")]
 pub(super) struct TooManyBytes;
 
+type GetBytes = fn(&mut WasiRandomCtx, u64) -> Result<Vec<u8>>;
+
 /// WASI 0.3 needs none, as it returns fewer bytes instead.
 pub(super) fn shadow_p2(linker: &mut Linker<StoreData>) -> Result<()> {
-    let functions: [(_, _, fn(&mut WasiRandomCtx, u64) -> Result<Vec<u8>>); 2] = [
+    let functions: [(_, _, GetBytes); 2] = [
         ("random", "get-random-bytes", random::Host::get_random_bytes),
         ("insecure", "get-insecure-random-bytes", insecure::Host::get_insecure_random_bytes),
     ];

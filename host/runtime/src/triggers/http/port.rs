@@ -11,9 +11,12 @@ use super::Handler;
 use super::handler::Owner;
 use super::server::Server;
 
-/// The ports of one host. Port 0 stands for a different one in each component, so there the name is part of the key.
+/// The ports of one host.
 #[derive(Default)]
-pub(crate) struct Ports(Mutex<HashMap<(SocketAddr, Option<String>), Weak<Port>>>);
+pub(crate) struct Ports(Mutex<HashMap<Key, Weak<Port>>>);
+
+/// Port 0 stands for a different port in each component, so there the component's name is part of the key.
+type Key = (SocketAddr, Option<String>);
 
 impl Ports {
     pub fn get(&self, address: SocketAddr, name: &str) -> Arc<Port> {
