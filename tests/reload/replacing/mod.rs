@@ -47,7 +47,9 @@ fn component(name: &str, guest: &str, version: u32, keys: &str) -> String {
 
 /// A component that logs `reload N has begun`, ahead of whatever else that reload does.
 fn herald(version: u32) -> String {
-    format!("components.herald = {{ wasm = 'scripted.wasm', config.start = 'log reload {version} has begun' }}\n")
+    format!(
+        "components.herald = {{ wasm = 'scripted.wasm', timeouts = '2s', config.start = 'log reload {version} has begun' }}\n"
+    )
 }
 
 /// Runs `test` for each pairing of plain and async guests, all at once.

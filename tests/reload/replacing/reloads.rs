@@ -85,6 +85,27 @@ fn calls_that_are_queued_through_two_quick_reloads_are_each_answered_once() {
 }
 
 #[test]
+fn a_resource_that_a_request_has_borrowed_lasts_through_a_reload_that_leaves_its_caller_alone() {
+    for mode in MODES {
+        with_each_pairing(|guests| {
+            let manifest =
+                |n| format!("{PATIENT}{}{}{}", herald(n), guests.db(n, mode), guests.api(1, "instances = 2"));
+            let mut host = start(&manifest(1));
+            let request = begin(&host, "open cursor (say); gate held; use cursor config version; close cursor");
+            host.wait_log("waiting at gate held");
+            assert_eq!(host.script("api", "link say beside"), "beside");
+            begin_reload(&host, &manifest(2));
+            host.wait_log("reload 2 has begun");
+            host.project().open_gate("held");
+            assert_eq!(request.wait().expect_ok(), "1");
+            host.wait_event("component_reloaded db");
+            assert_ends_with_no_failure(&mut host);
+            assert_eq!(host.names("component_reloaded"), ["herald", "db"]);
+        });
+    }
+}
+
+#[test]
 fn the_queue_moves_to_a_version_that_has_more_instances() {
     // An async instance takes 256 requests before any waits.
     for (guest, busy) in [("scripted", 2), ("async_scripted", 2 * 256)] {

@@ -88,7 +88,7 @@ pub enum Cause {
 pub enum Dependency {
     /// It has taken the other's value, or links to it.
     Calls,
-    /// It has held one of the other's resources during a call.
+    /// It can hold one of the other's resources during a call.
     Borrows,
     /// It has held one between calls, so it must stop before the version that made it.
     Keeps,

@@ -76,19 +76,33 @@ impl StoreData {
         (state.unwrap_or_else(|| panic!("no extension has the state {}", type_name::<S>())), &mut self.table)
     }
 
-    /// Gives a host function the context of the call that it is part of.
+    /// The task that has called a host function. Wasmtime knows it only until that function first waits.
+    #[inline]
+    pub(crate) fn current_task(store: &mut StoreContextMut<'_, Self>) -> Option<GuestTaskId> {
+        let is_shared = !store.data().calls.is_empty();
+        is_shared.then(|| store.async_call_stack().ok()?.last()).flatten()
+    }
+
+    /// Gives a host function that has not yet waited the context of the call that it is part of.
     #[inline]
     pub(crate) fn with_call<T>(
         mut store: StoreContextMut<'_, Self>,
         act: impl FnOnce(&mut Self, &mut CallContext) -> T,
     ) -> T {
-        let is_shared = !store.data().calls.is_empty();
-        let task = is_shared.then(|| store.async_call_stack().ok()?.last()).flatten();
-        let data = store.data_mut();
-        let task = task.filter(|task| data.calls.contains_key(task));
-        let mut call = std::mem::replace(data.call_of(task), CallContext::background());
-        let output = act(data, &mut call);
-        *data.call_of(task) = call;
+        let task = Self::current_task(&mut store);
+        store.data_mut().with_call_of(task, act)
+    }
+
+    /// A task whose call has returned is part of the background.
+    #[inline]
+    pub(crate) fn with_call_of<T>(
+        &mut self,
+        task: Option<GuestTaskId>,
+        act: impl FnOnce(&mut Self, &mut CallContext) -> T,
+    ) -> T {
+        let mut call = std::mem::replace(self.call_of(task), CallContext::background());
+        let output = act(self, &mut call);
+        *self.call_of(task) = call;
         output
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use wasmtime::component::{Accessor, LinkerInstance, ResourceType};
+use wasmtime::component::{Accessor, GuestTaskId, LinkerInstance, ResourceType};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::holdings::Noted;
@@ -71,16 +71,22 @@ struct Import {
     fallback: Option<Fallback>,
 }
 
+/// The task that made a call, and the objects that it lent to it.
+struct Origin {
+    task: Option<GuestTaskId>,
+    borrowed: Vec<Noted>,
+}
+
 impl Import {
     async fn call<const RESULTS: usize>(
         self,
         mut store: StoreContextMut<'_, StoreData>,
         arguments: Message<Local>,
     ) -> Result<Values<RESULTS>> {
-        let (call, borrowed) = self.depart(store.as_context_mut(), arguments, true)?;
+        let (call, origin) = self.depart(store.as_context_mut(), arguments, true)?;
         let importer = &store.data().instance.definition;
         let outcome = call.deliver(importer).await;
-        self.arrive(store, outcome, borrowed).map(Values)
+        self.arrive(store, outcome, origin).map(Values)
     }
 
     fn call_concurrently(
@@ -89,22 +95,21 @@ impl Import {
         arguments: Message<Local>,
     ) -> BoxFuture<'_, Result<Message<Local>>> {
         Box::pin(async move {
-            let (call, borrowed) =
-                accessor.with(|mut access| self.depart(access.as_context_mut(), arguments, false))?;
+            let (call, origin) = accessor.with(|mut access| self.depart(access.as_context_mut(), arguments, false))?;
             let importer = accessor.with(|mut access| access.data_mut().instance.definition.clone());
             let outcome = in_own_task(async move { call.deliver(&importer).await }).await?;
-            accessor.with(|mut access| self.arrive(access.as_context_mut(), outcome, borrowed))
+            accessor.with(|mut access| self.arrive(access.as_context_mut(), outcome, origin))
         })
     }
 
-    /// Also returns the objects that the call borrows.
     fn depart(
         self,
-        store: StoreContextMut<'_, StoreData>,
+        mut store: StoreContextMut<'_, StoreData>,
         arguments: Message<Local>,
         blocks: bool,
-    ) -> Result<(Call, Vec<Noted>)> {
-        StoreData::with_call(store, |data, call| {
+    ) -> Result<(Call, Origin)> {
+        let task = StoreData::current_task(&mut store);
+        store.data_mut().with_call_of(task, |data, call| {
             let mut borrowed = Vec::new();
             let arguments = arguments.map_handles(|handle| match handle {
                 Local::Proxy { rep, owned: true } => Ok(Passed { object: data.release(rep)?, owned: true }),
@@ -115,28 +120,26 @@ impl Import {
                 }
                 Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
             })?;
-            Ok((
-                Call { link: self.link, function: self.function, context: data.onward(call, blocks), arguments },
-                borrowed,
-            ))
+            let call = Call { link: self.link, function: self.function, context: data.onward(call, blocks), arguments };
+            Ok((call, Origin { task, borrowed }))
         })
     }
 
     fn arrive(
         self,
-        store: StoreContextMut<'_, StoreData>,
+        mut store: StoreContextMut<'_, StoreData>,
         outcome: Result<Message<Passed>, Unanswered>,
-        borrowed: Vec<Noted>,
+        Origin { task, borrowed }: Origin,
     ) -> Result<Message<Local>> {
         match outcome {
             Ok(result) if result.handles.is_empty() => result.map_handles(|_| unreachable!()),
-            Ok(result) => StoreData::with_call(store, |data, call| {
+            Ok(result) => store.data_mut().with_call_of(task, |data, call| {
                 result.map_handles(|passed| Ok(Local::Proxy { rep: data.acquire(passed.object, call)?, owned: true }))
             }),
             Err(unanswered) => {
                 let dead =
                     borrowed.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
-                StoreData::with_call(store, |data, call| dead.for_each(|object| data.note_dead(call, object)));
+                store.data_mut().with_call_of(task, |data, call| dead.for_each(|object| data.note_dead(call, object)));
                 Ok(self.fallback.map(|it| it.answer(unanswered.failure, &unanswered.text)).ok_or(unanswered)?)
             }
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use cotillion_lifecycle::Error;
+use cotillion_lifecycle::{Dependency, Error};
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 
@@ -38,6 +38,8 @@ pub(crate) struct Directory {
 pub(super) struct Import {
     pub interface: Name,
     provider: (String, Arc<Component>),
+    /// A replacement is planned before it begins, so it must know already of those that may come to borrow a resource.
+    dependency: Dependency,
     /// Each function's name, and where it was last found: a template's id, and below that its place in the template.
     pub functions: Vec<(String, AtomicU64)>,
 }
@@ -47,7 +49,9 @@ impl Wiring {
         let import = |(link, component): (&Link, _)| {
             let interface = template.program.imports.iter().find(|it| it.name.as_str() == link.interface)?;
             let functions = interface.functions.keys().map(|name| (name.clone(), AtomicU64::new(0))).collect();
-            Some(Import { interface: interface.name.clone(), provider: (link.provider.clone(), component), functions })
+            let dependency = if interface.resources.is_empty() { Dependency::Calls } else { Dependency::Borrows };
+            let provider = (link.provider.clone(), component);
+            Some(Import { interface: interface.name.clone(), provider, dependency, functions })
         };
         let callable = template.export(CALLABLE, "call")?.filter(|_| takes_calls);
         Ok(Self {
@@ -76,7 +80,7 @@ impl Wiring {
 /// Tells the lifecycle of its links, before the guest can use them.
 impl Trigger for Arc<Wiring> {
     fn start<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
-        self.imports.iter().for_each(|import| instance.context.depend_on(&import.provider.0));
+        self.imports.iter().for_each(|import| instance.context.tie_to(&import.provider.0, import.dependency));
         Box::pin(async { Ok(()) })
     }
 }
