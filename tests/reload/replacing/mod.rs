@@ -5,6 +5,7 @@
 mod long_calls;
 mod reloads;
 mod restarts;
+mod shuffled;
 mod signals;
 
 use std::thread;
