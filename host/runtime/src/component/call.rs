@@ -58,7 +58,11 @@ pub(crate) fn enter<'a>(
 
 /// Runs a job to its end in its caller's task, or in one of its own if the caller goes away.
 #[inline]
-pub(crate) fn run<T: Send + 'static>(lease: Lease, call: CallContext, job: impl Job<T>) -> Inline<Result<T, Death>> {
+pub(crate) fn run<T: Send + 'static>(
+    lease: Lease,
+    call: Box<CallContext>,
+    job: impl Job<T>,
+) -> Inline<Result<T, Death>> {
     Inline::new(async move {
         let lease = lease;
         lease.instance.execute(call, job).await

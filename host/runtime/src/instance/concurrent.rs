@@ -24,7 +24,7 @@ pub(super) struct Sender {
 
 pub(super) struct Order {
     job: BoxedJob,
-    call: CallContext,
+    call: Box<CallContext>,
     needs_whole_store: bool,
 }
 
@@ -42,7 +42,7 @@ impl Sender {
     pub async fn execute<T: Send + 'static, J: Job<T>>(
         &self,
         instance: &Instance,
-        mut call: CallContext,
+        mut call: Box<CallContext>,
         job: J,
     ) -> Result<T, Death> {
         let (reply, answer) = oneshot::channel();

@@ -30,9 +30,9 @@ pub struct StoreData {
     /// How many reservations of itself it holds.
     pub(crate) reservations: u32,
     /// The call that has the whole store, or else the instance's background tasks.
-    pub(super) call: CallContext,
+    pub(super) call: Box<CallContext>,
     /// The calls in an async instance.
-    pub(super) calls: BTreeMap<GuestTaskId, CallContext>,
+    pub(super) calls: BTreeMap<GuestTaskId, Box<CallContext>>,
     /// Keeps a drain waiting for the tasks that calls have left running.
     pub(super) lingering: Option<InFlight>,
     pub(super) memory: Memory,
@@ -83,19 +83,8 @@ impl StoreData {
         is_shared.then(|| store.async_call_stack().ok()?.last()).flatten()
     }
 
-    /// Gives a host function that has not yet waited the context of the call that it is part of.
-    #[inline]
+    /// Gives a host function the context of its task's call. A task whose call has returned is part of the background.
     pub(crate) fn with_call<T>(
-        mut store: StoreContextMut<'_, Self>,
-        act: impl FnOnce(&mut Self, &mut CallContext) -> T,
-    ) -> T {
-        let task = Self::current_task(&mut store);
-        store.data_mut().with_call_of(task, act)
-    }
-
-    /// A task whose call has returned is part of the background.
-    #[inline]
-    pub(crate) fn with_call_of<T>(
         &mut self,
         task: Option<GuestTaskId>,
         act: impl FnOnce(&mut Self, &mut CallContext) -> T,
@@ -106,13 +95,14 @@ impl StoreData {
         output
     }
 
-    fn call_of(&mut self, task: Option<GuestTaskId>) -> &mut CallContext {
+    fn call_of(&mut self, task: Option<GuestTaskId>) -> &mut Box<CallContext> {
         task.and_then(|task| self.calls.get_mut(&task)).unwrap_or(&mut self.call)
     }
 
-    /// The context of a call that the instance makes to another, from within `call`. It `blocks` the instance unless it is async.
+    /// The context of a call that `task` makes to another component. It `blocks` the instance unless it is async.
     #[inline]
-    pub(crate) fn onward(&self, call: &CallContext, blocks: bool) -> CallContext {
+    pub(crate) fn onward(&self, task: Option<GuestTaskId>, blocks: bool) -> Box<CallContext> {
+        let call = task.and_then(|task| self.calls.get(&task)).unwrap_or(&self.call);
         let definition = &self.instance.definition;
         let (version, message_limit) = (definition.terms.id, definition.settings.limits.message);
         let mut onward = CallContext::new(Kind::Call, Deadline::Limit("a call"), call.trace.clone());

@@ -45,7 +45,7 @@ pub(crate) struct Guest<'a> {
     exports: component::Instance,
     is_recycled: bool,
     /// It is in the store's data while the guest runs.
-    call: CallContext,
+    call: Box<CallContext>,
 }
 
 enum Access<'a> {
@@ -60,7 +60,7 @@ impl<'a> Guest<'a> {
         instance: &'a Instance,
         exports: component::Instance,
         is_recycled: bool,
-        call: CallContext,
+        call: Box<CallContext>,
     ) -> Self {
         Self { instance, access: Access::Whole(store), exports, is_recycled, call }
     }
@@ -69,7 +69,7 @@ impl<'a> Guest<'a> {
         accessor: &'a Accessor<StoreData>,
         instance: &'a Instance,
         exports: component::Instance,
-        call: CallContext,
+        call: Box<CallContext>,
     ) -> Self {
         Self { instance, access: Access::Shared(accessor), exports, is_recycled: false, call }
     }
@@ -90,7 +90,7 @@ impl<'a> Guest<'a> {
         });
     }
 
-    pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, StoreData>, &mut CallContext) -> T) -> T {
+    pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, StoreData>, &mut Box<CallContext>) -> T) -> T {
         match &mut self.access {
             Access::Whole(store) => act(store.as_context_mut(), &mut self.call),
             Access::Shared(accessor) => accessor.with(|mut access| act(access.as_context_mut(), &mut self.call)),

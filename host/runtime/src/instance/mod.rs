@@ -155,7 +155,7 @@ impl Instance {
     }
 
     /// Runs guest code. The caller holds a lease. Dropping the future kills the instance.
-    pub async fn execute<T: Send + 'static>(&self, mut call: CallContext, job: impl Job<T>) -> Result<T, Death> {
+    pub async fn execute<T: Send + 'static>(&self, mut call: Box<CallContext>, job: impl Job<T>) -> Result<T, Death> {
         // One function, since each layer of futures would copy the job and its output again.
         let fresh = match self.runner {
             Runner::Storeless if self.definition.kind.is_per_request() => Some(Box::pin(self.fresh()).await?),
@@ -182,7 +182,7 @@ impl Instance {
     }
 
     /// Runs a native provider's code as [`execute`](Self::execute) runs a guest's. A panic ends the instance.
-    pub async fn execute_native<T>(&self, call: CallContext, work: impl Future<Output = T>) -> Result<T, Death> {
+    pub async fn execute_native<T>(&self, call: Box<CallContext>, work: impl Future<Output = T>) -> Result<T, Death> {
         let _alive = self.stores.token();
         let work = pin!(AssertUnwindSafe(work).catch_unwind());
         self.watch(&call.deadline, call.cause(), work).await?.map_err(|_| {

@@ -42,7 +42,7 @@ impl GuestStore {
     }
 
     /// Gives a call the whole store.
-    pub fn enter<'a>(&'a mut self, instance: &'a Instance, call: CallContext) -> Guest<'a> {
+    pub fn enter<'a>(&'a mut self, instance: &'a Instance, call: Box<CallContext>) -> Guest<'a> {
         self.store.set_epoch_deadline(1);
         Guest::whole(self.store.as_context_mut(), instance, self.exports, self.place.is_some(), call)
     }

@@ -60,7 +60,7 @@ impl Handle {
 
     pub(crate) async fn call_in(
         &self,
-        context: CallContext,
+        context: Box<CallContext>,
         operation: String,
         payload: Vec<u8>,
     ) -> Result<Vec<u8>, CallError> {
@@ -84,7 +84,7 @@ impl fmt::Debug for Handle {
 /// Calls the component of which `callee` is a version.
 pub(crate) async fn call_by_handle(
     callee: &Definition,
-    mut context: CallContext,
+    mut context: Box<CallContext>,
     operation: String,
     payload: Vec<u8>,
 ) -> Result<Vec<u8>, CallError> {

@@ -109,20 +109,18 @@ impl Import {
         blocks: bool,
     ) -> Result<(Call, Origin)> {
         let task = StoreData::current_task(&mut store);
-        store.data_mut().with_call_of(task, |data, call| {
-            let mut borrowed = Vec::new();
-            let arguments = arguments.map_handles(|handle| match handle {
-                Local::Proxy { rep, owned: true } => Ok(Passed { object: data.release(rep)?, owned: true }),
-                Local::Proxy { rep, owned: false } => {
-                    let object = data.object(rep)?;
-                    borrowed.push((rep, Arc::downgrade(&object)));
-                    Ok(Passed { object, owned: false })
-                }
-                Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
-            })?;
-            let call = Call { link: self.link, function: self.function, context: data.onward(call, blocks), arguments };
-            Ok((call, Origin { task, borrowed }))
-        })
+        let (data, mut borrowed) = (store.data_mut(), Vec::new());
+        let arguments = arguments.map_handles(|handle| match handle {
+            Local::Proxy { rep, owned: true } => Ok(Passed { object: data.release(rep)?, owned: true }),
+            Local::Proxy { rep, owned: false } => {
+                let object = data.object(rep)?;
+                borrowed.push((rep, Arc::downgrade(&object)));
+                Ok(Passed { object, owned: false })
+            }
+            Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
+        })?;
+        let call = Call { link: self.link, function: self.function, context: data.onward(task, blocks), arguments };
+        Ok((call, Origin { task, borrowed }))
     }
 
     fn arrive(
@@ -133,13 +131,13 @@ impl Import {
     ) -> Result<Message<Local>> {
         match outcome {
             Ok(result) if result.handles.is_empty() => result.map_handles(|_| unreachable!()),
-            Ok(result) => store.data_mut().with_call_of(task, |data, call| {
+            Ok(result) => store.data_mut().with_call(task, |data, call| {
                 result.map_handles(|passed| Ok(Local::Proxy { rep: data.acquire(passed.object, call)?, owned: true }))
             }),
             Err(unanswered) => {
                 let dead =
                     borrowed.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
-                store.data_mut().with_call_of(task, |data, call| dead.for_each(|object| data.note_dead(call, object)));
+                store.data_mut().with_call(task, |data, call| dead.for_each(|object| data.note_dead(call, object)));
                 Ok(self.fallback.map(|it| it.answer(unanswered.failure, &unanswered.text)).ok_or(unanswered)?)
             }
         }

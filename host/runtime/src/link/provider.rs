@@ -94,14 +94,14 @@ impl<S: Send + Sync + 'static> Provider<S> {
 }
 
 fn call<S: Send + Sync + 'static, F: Future<Output: Send + 'static> + Send, B: FnOnce(Arc<S>) -> F + Send + 'static>(
-    store: StoreContextMut<'_, StoreData>,
+    mut store: StoreContextMut<'_, StoreData>,
     link: usize,
     blocks: bool,
     name: Arc<str>,
     body: B,
 ) -> impl Future<Output = Result<F::Output, Unanswered>> + Send + use<S, F, B> {
-    let (importer, mut context) =
-        StoreData::with_call(store, |data, call| (data.instance.definition.clone(), data.onward(call, blocks)));
+    let task = StoreData::current_task(&mut store);
+    let (importer, mut context) = (store.data().instance.definition.clone(), store.data().onward(task, blocks));
     async move {
         let import = &Wiring::of(&importer).imports[link];
         let provider = import.provider()?;

@@ -22,7 +22,7 @@ pub(super) struct Call {
     /// The place of the interface among the importer's links, and of the function in the interface.
     pub link: usize,
     pub function: usize,
-    pub context: CallContext,
+    pub context: Box<CallContext>,
     pub arguments: Message<Passed>,
 }
 

@@ -21,7 +21,7 @@ impl Command {
     }
 
     /// Runs it to its end, and then frees its store.
-    async fn run(self, instance: &Instance, call: CallContext) -> Result<(), Error> {
+    async fn run(self, instance: &Instance, call: Box<CallContext>) -> Result<(), Error> {
         let job = Guest::job(move |guest| {
             Box::pin(async move { Ok(guest.call(self.0, ()).await?.0.map_err(|()| I32Exit(1))?) })
         });

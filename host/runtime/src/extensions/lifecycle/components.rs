@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use futures::FutureExt;
 use wasmtime::component::{Linker, Resource};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
@@ -90,8 +91,9 @@ impl types::HostHandle for StoreData {
 /// Generated bindings trap on a message that is over the store's limit. These answer `too-large` instead.
 pub(super) fn link_calls(linker: &mut Linker<StoreData>, is_async: bool) -> Result<()> {
     let mut types = linker.instance("cotillion:lifecycle/types@0.1.0")?;
-    types.func_wrap_async("[method]handle.call", |store, params| {
-        Box::new(async move { Ok((call(store, params, true)?.await,)) })
+    types.func_wrap_async("[method]handle.call", |store, params| match call(store, params, true) {
+        Ok(call) => Box::new(call.map(|answer| Ok((answer,)))),
+        Err(error) => Box::new(std::future::ready(Err(error))),
     })?;
     if is_async {
         linker.instance(WAITS)?.func_wrap_concurrent("call", |accessor, params| {
@@ -123,12 +125,12 @@ fn callee(data: &mut StoreData, this: &This) -> Result<Callee> {
 }
 
 fn call(
-    store: StoreContextMut<'_, StoreData>,
+    mut store: StoreContextMut<'_, StoreData>,
     (this, operation, payload): (This, Bounded<String>, Bounded<Vec<u8>>),
     blocks: bool,
 ) -> Result<impl Future<Output = Answer> + use<>> {
-    let (callee, context) = StoreData::with_call(store, |data, call| (callee(data, &this), data.onward(call, blocks)));
-    let callee = callee?;
+    let task = StoreData::current_task(&mut store);
+    let (callee, context) = (callee(store.data_mut(), &this)?, store.data().onward(task, blocks));
     Ok(async move {
         let (operation, payload) = operation.0.zip(payload.0).ok_or(types::CallError::TooLarge)?;
         Ok(match callee {

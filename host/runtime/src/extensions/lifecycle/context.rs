@@ -86,7 +86,8 @@ impl types::HostContext for StoreData {
 
 impl types::HostContextWithStore<StoreData> for Data {
     fn reserve(mut store: Access<'_, StoreData, Self>, _: This) -> Result<Resource<GuestReservation>> {
-        StoreData::with_call(store.as_context_mut(), |data, call| {
+        let task = StoreData::current_task(&mut store.as_context_mut());
+        store.data_mut().with_call(task, |data, call| {
             (call.has_reserved, data.reservations) = (true, data.reservations + 1);
             Ok(data.table.push(GuestReservation)?)
         })

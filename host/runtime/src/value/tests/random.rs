@@ -97,7 +97,8 @@ impl Signature {
 
     fn product(&mut self, rng: &mut Rng, fields: &[Wit]) -> Wit {
         let flat: Vec<_> = fields.iter().flat_map(|it| it.flat.clone()).collect();
-        let (kind, field): (_, fn((usize, &Wit)) -> String) = match rng.bool() {
+        type Field = fn((usize, &Wit)) -> String;
+        let (kind, field): (_, Field) = match rng.bool() {
             true => ("record", |(n, it)| format!(r#" (field "f{n}" {})"#, it.text)),
             false => ("tuple", |(_, it)| format!(" {}", it.text)),
         };
