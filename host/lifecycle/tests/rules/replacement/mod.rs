@@ -87,18 +87,18 @@ impl Player {
 
     /// Changes some components, and as the runtime does, those that keep their resources or no longer fit them.
     fn reload(&self, system: &System, number: usize) -> JoinHandle<Result<(), String>> {
-        let (mut changed, mut unfit, mut steps, mut next) =
+        let (mut changed, mut retyped, mut steps, mut next) =
             (Vec::new(), Vec::new(), Vec::<Step>::new(), self.world.current.lock().clone());
         let broken = self.pick(self.world.parts.len() * 4);
         for (part, Part { uses, .. }) in self.world.parts.iter().enumerate() {
-            let must = uses.iter().any(|(it, how)| unfit.contains(it) || *how == Use::Keeps && changed.contains(it));
+            let must = uses.iter().any(|(it, how)| retyped.contains(it) || *how == Use::Keeps && changed.contains(it));
             if !must && self.pick(2) == 0 {
                 steps.push(Component::keep(part.to_string()).into());
                 continue;
             }
             changed.push(part);
-            unfit.extend((self.pick(4) == 0).then_some(part));
-            let is_stranded = |id: &VersionId, caller: usize| match unfit.contains(&part) {
+            retyped.extend((self.pick(4) == 0).then_some(part));
+            let is_stranded = |id: &VersionId, caller: usize| match retyped.contains(&part) {
                 true => self.world.parts[caller].uses.iter().any(|(it, _)| *it == part),
                 false => self.world.excludes(part, *id),
             };
@@ -108,7 +108,7 @@ impl Player {
             next[part] = id;
             steps.push(step);
         }
-        self.world.note(format!("> reload {changed:?}, unfit {unfit:?}, broken {broken}"));
+        self.world.note(format!("> reload {changed:?}, retyped {retyped:?}, broken {broken}"));
         let (world, may_fail) = (self.world.clone(), changed.contains(&broken));
         let reload = system.reload(Step::sequence(steps), move || {
             let old = std::mem::replace(&mut *world.current.lock(), next);
