@@ -11,6 +11,7 @@ fn system(keys: &str) -> Project {
     let project = project!(
         r#"
         admin.listen = "127.0.0.1:0"
+        admin.control = "control.sock"
 
         [components.plugin]
         wasm = "scripted.wasm"
@@ -75,6 +76,24 @@ fn what_a_guest_prints_reports_or_dies_with_is_redacted_everywhere() {
     assert_redacted(&host.log());
     assert_redacted(&host.stdout());
     assert_absent(&project.read("timeline.svg"));
+}
+
+#[test]
+fn a_rotated_secret_and_its_former_value_are_redacted_whoever_repeats_them() {
+    let mut host = system("").start();
+    host.script("neighbour", "set former $(call plugin config key)");
+    host.project().write("key", "rotated-value");
+    assert_eq!(host.project().output(&["ctl", "reload"]).code, 0);
+    host.script("neighbour", "log $(call plugin config key)");
+    host.script("plugin", "log second-line");
+    _ = Request::script(host.address("neighbour"), "fail $(call plugin config key) $(get former)").try_send();
+    host.wait_event("component_restarted neighbour");
+    let status = host.get("admin", "/status").body;
+    assert_eq!(host.stop(), 0);
+    for text in [status, host.log(), host.stdout()] {
+        assert_redacted(&text);
+        assert!(!text.contains("rotated-value"), "{text}");
+    }
 }
 
 #[test]

@@ -20,6 +20,7 @@ use crate::link::{AnyProvider, Provider};
 use crate::manifest::{self, Cpu, Diagnostic, Manifest, Wasm};
 use crate::plan::{Code, Kind, diagnose};
 use crate::program::{Cache, Engines, Flavor, Location, Program, Source};
+use crate::telemetry::Secrets;
 use crate::triggers::http::Ports;
 
 /// Compiles, checks and links components.
@@ -123,6 +124,7 @@ pub(super) struct Platform {
     pub extensions: Vec<Arc<dyn AnyExtension>>,
     pub linkers: Linkers,
     pub ports: Ports,
+    pub secrets: Arc<Secrets>,
     /// 0 while there is no admin listener.
     pub admin_port: Arc<AtomicU16>,
     /// Each is locked while it is compiled, so that two files with one content are compiled once.
@@ -160,6 +162,7 @@ impl Platform {
             extensions: own.into_iter().chain(loader.extensions.clone()).collect(),
             linkers: Linkers::default(),
             ports: Ports::default(),
+            secrets: Arc::default(),
             admin_port,
             by_digest: Mutex::default(),
         });

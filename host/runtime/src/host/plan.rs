@@ -12,7 +12,6 @@ use crate::instance::Definition;
 use crate::link::{Directory, Wiring};
 use crate::manifest::{Diagnostic, Manifest};
 use crate::plan::{self, Blueprint, Code, Planned, Resolver};
-use crate::telemetry::Secrets;
 
 /// A system that is ready to start. Give it to a [`Host`](crate::Host), or take its [`steps`](Self::steps).
 pub struct Plan {
@@ -60,7 +59,8 @@ impl Plan {
         let running = previous.map(|previous| previous.plan);
         let mut earlier = running.map(Self::versions_that_may_call).unwrap_or_default();
         let misfits = resolver.misfits(earlier.iter().map(|it| (it.terms.id, &it.blueprint)));
-        let (secrets, mut entries) = (Arc::new(Secrets::new(manifest.secrets())), IndexMap::<String, Version>::new());
+        platform.secrets.add(manifest.secrets());
+        let mut entries = IndexMap::<String, Version>::new();
         for blueprint in blueprints {
             let name = blueprint.planned.name.clone();
             let old = running.and_then(|plan| plan.entries.get(&name));
@@ -68,7 +68,6 @@ impl Plan {
                 component: old.map(|old| old.component.clone()).unwrap_or_default(),
                 earlier: &entries,
                 excluded: misfits.get(&name).cloned().unwrap_or_default(),
-                secrets: secrets.clone(),
             };
             let is_kept = |name: &String| entries.get(name).zip(running).is_some_and(|(it, plan)| plan.has(it));
             match platform.version(blueprint, surroundings) {

@@ -12,7 +12,7 @@ use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Definition, Template};
 use crate::link::{Handle, Wiring};
 use crate::plan::{Blueprint, Code, Kind};
-use crate::telemetry::{Log, Secrets};
+use crate::telemetry::Log;
 use crate::triggers::command::Command;
 use crate::triggers::http::{Handler, Http};
 use crate::triggers::service::Service;
@@ -24,12 +24,11 @@ pub(super) struct Surroundings<'a> {
     pub earlier: &'a IndexMap<String, Version>,
     /// The older versions of its callers that its types do not fit.
     pub excluded: Vec<VersionId>,
-    pub secrets: Arc<Secrets>,
 }
 
 impl Platform {
     pub fn version(&self, blueprint: Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
-        let Surroundings { component, earlier, excluded, secrets } = surroundings;
+        let Surroundings { component, earlier, excluded } = surroundings;
         let (name, kind, settings) =
             (&blueprint.planned.name.clone(), blueprint.planned.kind, blueprint.settings.clone());
         let (instances, queue_limit) = (settings.instances.unwrap_or(1), settings.limits.queue);
@@ -38,7 +37,13 @@ impl Platform {
             blueprint,
             kind,
             settings: settings.clone(),
-            log: Log::new(name, settings.limits.log_rate, secrets, component.counters.clone(), self.loader.traced),
+            log: Log::new(
+                name,
+                settings.limits.log_rate,
+                self.secrets.clone(),
+                component.counters.clone(),
+                self.loader.traced,
+            ),
             pool: component.pool.clone(),
             template: None,
             extensions: Vec::new(),

@@ -1,30 +1,38 @@
 //! Keeps secrets out of what the host writes.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+
+use indexmap::IndexSet;
+use parking_lot::RwLock;
 
 const MASK: &str = "<redacted>";
 /// Shorter values, such as `true` or a port, would be found in text that has nothing to do with them.
 const MIN_CHARS: usize = 6;
+/// How many values are kept that the latest manifest does not have.
+const MAX_FORMER: usize = 1024;
 
-/// The values that came from files and the environment.
-pub(crate) struct Secrets {
-    values: BTreeSet<Box<str>>,
-    longest: usize,
-}
+/// The values that came from files and the environment, oldest first. A host has one such set, since any component
+/// may be handed another's secret, and may keep it after a reload has changed it.
+#[derive(Default)]
+pub(crate) struct Secrets(RwLock<IndexSet<Box<str>>>);
 
 impl Secrets {
-    pub fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
+    /// Adds those of one manifest.
+    pub fn add<'a>(&self, values: impl Iterator<Item = &'a str>) {
         // Output is logged a line at a time, and a driver's error may quote a password without its URL.
         let lines = values.flat_map(str::lines).map(str::trim);
         let parts = lines.flat_map(|line| [Some(line), url_password(line)]).flatten();
-        let values: BTreeSet<Box<str>> =
-            parts.filter(|part| part.chars().count() >= MIN_CHARS).map(Box::from).collect();
-        Self { longest: values.iter().map(|value| value.len()).max().unwrap_or(0), values }
+        let new: IndexSet<Box<str>> = parts.filter(|part| part.chars().count() >= MIN_CHARS).map(Box::from).collect();
+        let mut values = self.0.write();
+        values.retain(|value| !new.contains(value));
+        let excess = values.len().saturating_sub(MAX_FORMER);
+        values.drain(..excess);
+        values.extend(new);
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let found = self.values.iter().flat_map(|value| text.match_indices(&**value));
+        let values = self.0.read();
+        let found = values.iter().flat_map(|value| text.match_indices(&**value));
         let mut spans: Vec<_> = found.map(|(start, value)| (start, start + value.len())).collect();
         if spans.is_empty() {
             return Cow::Borrowed(text);
@@ -49,7 +57,7 @@ impl Secrets {
 
     /// How far beyond a cut [`Self::cut`] must be able to see.
     pub fn lookahead(&self) -> usize {
-        self.longest
+        self.0.read().iter().map(|value| value.len()).max().unwrap_or(0)
     }
 
     /// A place near `at` that is inside neither a character nor a secret, whose halves would go unrecognised.
@@ -59,7 +67,8 @@ impl Secrets {
         }
         let starts_character = |index: &usize| bytes[*index] & 0b1100_0000 != 0b1000_0000;
         let at = (at.saturating_sub(3)..=at).rev().find(starts_character).unwrap_or(at);
-        let spans = self.values.iter().flat_map(|value| {
+        let values = self.0.read();
+        let spans = values.iter().flat_map(|value| {
             let starts = (at + 1).saturating_sub(value.len())..at;
             starts.filter(|start| bytes[*start..].starts_with(value.as_bytes())).map(|start| start + value.len())
         });
@@ -78,7 +87,19 @@ mod tests {
     use super::*;
 
     fn secrets(values: &[&str]) -> Secrets {
-        Secrets::new(values.iter().copied())
+        let secrets = Secrets::default();
+        secrets.add(values.iter().copied());
+        secrets
+    }
+
+    #[test]
+    fn a_current_secret_outlasts_any_number_of_rotations_of_another() {
+        let secrets = Secrets::default();
+        (0..=2 * MAX_FORMER).for_each(|n| secrets.add(["constant", &format!("token-{n:04}")].into_iter()));
+        assert_eq!(
+            secrets.redact("constant token-2048 token-1024 token-1023"),
+            "<redacted> <redacted> <redacted> token-1023"
+        );
     }
 
     #[test]
