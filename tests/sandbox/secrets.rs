@@ -97,6 +97,20 @@ fn a_rotated_secret_and_its_former_value_are_redacted_whoever_repeats_them() {
 }
 
 #[test]
+fn a_reload_is_refused_while_a_file_is_empty_unless_it_was_before() {
+    let project = system("config.optional = { file = 'optional' }");
+    let host = project.write("optional", "").start();
+    for unfinished in ["", "\n", "\u{feff}\r\n"] {
+        let refused = project.write("key", unfinished).output(&["ctl", "reload"]);
+        assert_eq!(refused.code, 1);
+        assert_contains(refused.stderr, &["this file is empty", "system.toml:8"]);
+        assert_eq!(host.script("plugin", "config key"), "from-a-file\nsecond-line");
+    }
+    assert_eq!(project.write("key", "complete").output(&["ctl", "reload"]).code, 0);
+    assert_eq!(host.script("plugin", "config key"), "complete");
+}
+
+#[test]
 fn a_failed_start_is_redacted() {
     let mut host = system(&format!("config.start = 'error {TELL}'")).run();
     assert_eq!(host.wait_exit(), 1);

@@ -47,6 +47,7 @@ pub struct Manifest {
     pub inputs: Inputs,
     natives: BTreeSet<String>,
     secrets: BTreeSet<Secret>,
+    empty_files: BTreeMap<PathBuf, Diagnostic>,
     source: Arc<Source>,
 }
 
@@ -79,7 +80,7 @@ impl Manifest {
 
         let as_written = root.child("components").entries().map(|table| Order::Component(table.key.to_owned()));
         let order = system.order.unwrap_or_else(|| Order::Sequence(as_written.collect()));
-        let Expanded { inputs, secrets, .. } = cx.expanded.take();
+        let Expanded { inputs, secrets, empty_files, .. } = cx.expanded.take();
         let manifest = Self {
             name: system.name.unwrap_or_else(|| folder_name(cx.folder)),
             path: None,
@@ -94,6 +95,7 @@ impl Manifest {
             inputs,
             natives: cx.options.natives.clone(),
             secrets,
+            empty_files,
             source: cx.source.clone(),
         };
         relations::check(&manifest, &root);

@@ -15,7 +15,9 @@ impl Manifest {
                 .help("restart the host, or put the old value back")
         };
         let changes = self.system_settings().fixed_changes(&new.system_settings());
-        changes.iter().map(refuse).chain(only.and_then(|only| self.refusal_alone(new, only))).collect()
+        let emptied = new.empty_files.iter().filter(|(path, _)| !self.empty_files.contains_key(*path));
+        let emptied = emptied.map(|(_, error)| error.clone());
+        changes.iter().map(refuse).chain(emptied).chain(only.and_then(|only| self.refusal_alone(new, only))).collect()
     }
 
     /// Every key outside the components.

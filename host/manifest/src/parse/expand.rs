@@ -1,6 +1,6 @@
 //! What comes from outside the file: `${VAR}`, `${VAR:-default}` and `{ file = … }`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env::{self, VarError};
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use toml::de::DeValue;
 
 use super::Node;
+use crate::diagnostic::Diagnostic;
 use crate::diagnostic::Result;
 
 const MAX_FILE: u64 = 1 << 20;
@@ -49,6 +50,8 @@ pub struct Inputs {
 pub struct Expanded {
     pub inputs: Inputs,
     pub secrets: BTreeSet<Secret>,
+    /// Each with the error that refuses it in a reload.
+    pub empty_files: BTreeMap<PathBuf, Diagnostic>,
     bytes: usize,
 }
 
@@ -108,6 +111,11 @@ impl Node<'_> {
         let text = read_text(&path, MAX_FILE).map_err(|error| self.error(format!("cannot read this file: {error}")))?;
         let text = text.trim_start_matches('\u{feff}');
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
+        if text.trim().is_empty() {
+            let error = self.error("this file is empty, as it would be while it is being written");
+            let help = "reload again once it is complete; for an empty value, write \"\" in the manifest";
+            self.cx.expanded.borrow_mut().empty_files.insert(path, error.help(help));
+        }
         self.take(text, Use::Secret)?;
         Ok(text.to_owned())
     }
