@@ -1,10 +1,11 @@
 //! The compile cache.
 
-use std::fs::{self, File, FileTimes};
+use std::fs::{self, File, FileTimes, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use cotillion_test_support::{Project, project};
+use cotillion_test_support::{Project, assert_contains, project};
 
 use crate::loading::{assert_ran, command_on};
 
@@ -72,6 +73,22 @@ fn the_code_of_another_component_or_another_engine_is_never_run() {
 }
 
 #[test]
+fn nothing_is_run_that_another_user_could_have_written() {
+    let project = plugin();
+    let (entry, folder) = (fill(&project), project.path("cache/compiled"));
+    let log = || project.output(&["run", "--once", "--cache-dir", "cache"]).stderr;
+    let set_mode = |path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    for mode in [0o775, 0o757, 0o1777] {
+        set_mode(&folder, mode);
+        assert_contains(log(), &["compiled in", "other users may write to it"]);
+    }
+    set_mode(&folder, 0o755);
+    set_mode(&entry, 0o666);
+    assert_contains(log(), &["compiled in"]);
+    assert_contains(log(), &["loaded from the cache"]);
+}
+
+#[test]
 fn a_full_cache_loses_the_entries_that_have_gone_unused_for_longest() {
     let project = plugin();
     let days_ago = |days| SystemTime::now() - Duration::from_hours(24) * days;
@@ -82,6 +99,7 @@ fn a_full_cache_loses_the_entries_that_have_gone_unused_for_longest() {
         file.set_len(500 << 20).unwrap();
         file.set_times(FileTimes::new().set_modified(days_ago(written)).set_accessed(days_ago(read))).unwrap();
     }
+    fs::set_permissions(project.path("cache/compiled"), Permissions::from_mode(0o755)).unwrap();
     fill(&project);
     let kept = ["a", "b", "c", "d", "e"].into_iter().filter(|name| project.path("cache/compiled").join(name).exists());
     assert_eq!(kept.collect::<Vec<_>>(), ["a", "d", "e"]);

@@ -3,10 +3,10 @@
 //! Wasmtime's own cache hashes each component again, compresses its entries, and runs a damaged one as native code.
 //! An entry here is named for the digest that the loader has already, and is the code as it is, with a checksum.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -51,15 +51,19 @@ impl Cache {
 
     /// The entry is copied, not mapped, so nothing that happens to its file later can reach a running host.
     fn read(&self, engine: &Engine, name: &str) -> Option<Component> {
-        let entry = fs::read(self.folder.join(name)).ok()?;
+        check_trusted(&self.folder.metadata().ok()?).ok()?;
+        // The open file is checked too, since whoever can write to a parent could swap the folder meanwhile.
+        let (mut file, mut entry) = (File::open(self.folder.join(name)).ok()?, Vec::new());
+        check_trusted(&file.metadata().ok()?).and_then(|()| file.read_to_end(&mut entry)).ok()?;
         let (code, _) = entry.split_last_chunk().filter(|(code, sum)| **sum == checksum(name, code))?;
         #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
-        // SAFETY: the checksum shows that `write` stored these bytes, and the folder is trusted as the binary is.
+        // SAFETY: the checksum shows that `write` stored these bytes, and only this user or root can have made it.
         unsafe { Component::deserialize(engine, code) }.ok()
     }
 
     fn write(&self, name: &str, code: &[u8]) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
+        DirBuilder::new().recursive(true).mode(0o755).create(&self.folder)?;
+        check_trusted(&self.folder.metadata()?)?;
         let mut room = self.room.lock();
         if *room < code.len() as u64 {
             *room = MOST_BYTES.saturating_sub(self.trim()?);
@@ -96,10 +100,37 @@ impl Cache {
     }
 }
 
+/// The host runs an entry as native code, so whoever can write one can do all that the host can.
+fn check_trusted(metadata: &Metadata) -> io::Result<()> {
+    check_access(rustix::process::geteuid().as_raw(), metadata.uid(), metadata.mode())
+}
+
+fn check_access(user: u32, owner: u32, mode: u32) -> io::Result<()> {
+    if owner != user && owner != 0 {
+        Err(io::Error::other(format!("it belongs to another user, with the id {owner}")))
+    } else if mode & 0o022 != 0 {
+        Err(io::Error::other("other users may write to it, which `chmod go-w` would end"))
+    } else {
+        Ok(())
+    }
+}
+
 /// It covers the name, so that no entry can pass for another.
 fn checksum(name: &str, code: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(name.as_bytes());
     hasher.update(code);
     hasher.finalize().to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_access;
+
+    #[test]
+    fn only_what_belongs_to_the_user_or_to_root_is_trusted() {
+        for (user, owner, is_trusted) in [(1000, 1000, true), (1000, 0, true), (1000, 1001, false), (0, 1000, false)] {
+            assert_eq!(check_access(user, owner, 0o755).is_ok(), is_trusted, "{user} {owner}");
+        }
+    }
 }
