@@ -123,6 +123,38 @@ fn a_write_grant_that_covers_the_compile_cache_is_refused() {
 }
 
 #[test]
+fn so_is_one_that_covers_any_other_file_that_the_host_trusts() {
+    let project = plugin("");
+    for folder in ["code", "data", "secrets", "sockets", "settings", "links"] {
+        project.write(format!("{folder}/keep"), "");
+    }
+    project.write("code/idle.wat", crate::loading::command_on("0.2.0")).write("secrets/key", "secret");
+    symlink("../secrets/key", project.path("links/key")).unwrap();
+    let check = |folder: &str| {
+        let manifest = format!(
+            "admin.control = '../sockets/control'
+            components.own = {{ wasm = '../code/idle.wat', config.key.file = '../links/key' }}
+            components.plugin = {{ wasm = '../code/idle.wat', allow.write.'/out' = '{folder}' }}"
+        );
+        project.write("settings/system.toml", manifest).output(&["check", "settings/system.toml"])
+    };
+    let binary = env!("CARGO_BIN_EXE_cotillion-host");
+    for (folder, what, file) in [
+        (".", "the manifest", "settings/system.toml"),
+        ("../code", "a component", "code/idle.wat"),
+        ("../secrets", "the file of a secret", "links/key"),
+        ("../links", "the file of a secret", "links/key"),
+        ("../sockets", "the control socket", "sockets/control"),
+        (binary.rsplit_once('/').unwrap().0, "the host's binary", "/cotillion-host"),
+    ] {
+        let outcome = check(folder);
+        assert_eq!(outcome.code, 2, "{folder}");
+        assert_contains(outcome.stderr, &["allow.write", &format!("covers {what}"), file, "system.toml:3"]);
+    }
+    assert_eq!(check("../data").code, 0);
+}
+
+#[test]
 fn a_folder_that_is_missing_is_refused_before_any_start() {
     let outcome = plugin("allow.read.'/in' = 'nowhere'").output(&["run", "--events", "-"]);
     assert_eq!((outcome.code, outcome.stdout.as_str()), (2, ""));

@@ -27,7 +27,7 @@ use crate::triggers::http::Ports;
 #[derive(Clone)]
 #[must_use]
 pub struct Loader {
-    cache_dir: PathBuf,
+    pub(super) cache_dir: PathBuf,
     progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
     extensions: Vec<Arc<dyn AnyExtension>>,
     pub(super) providers: BTreeMap<String, Arc<dyn AnyProvider>>,
@@ -154,7 +154,7 @@ impl From<Problems> for Diagnostic {
 impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
-        let wasi = Wasi { cache_dir: loader.cache_dir.clone(), admin_port: admin_port.clone() };
+        let wasi = Wasi { admin_port: admin_port.clone() };
         let own: [Arc<dyn AnyExtension>; 2] = [Arc::new(wasi), Arc::new(Lifecycle)];
         let platform = Arc::new(Self {
             loader: loader.clone(),

@@ -55,6 +55,9 @@ impl Plan {
                 Err(errors) => errors.into_iter().for_each(|error| problems.add(&manifest, name, error)),
             }
         }
+        for (name, error) in plan::unsafe_writes(&manifest, &platform.loader.cache_dir) {
+            problems.add(&manifest, name, error);
+        }
 
         let running = previous.map(|previous| previous.plan);
         let mut earlier = running.map(Self::versions_that_may_call).unwrap_or_default();

@@ -5,6 +5,7 @@ mod grants;
 mod kind;
 mod links;
 mod types;
+mod writes;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub(crate) use grants::needs;
 pub use kind::Kind;
 pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
 pub(crate) use links::Resolver;
+pub(crate) use writes::unsafe_writes;
 
 use crate::error::LoadError;
 use crate::manifest::{Diagnostic, Manifest, Settings};

@@ -1,6 +1,6 @@
 //! `allow.read` and `allow.write`.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use wasmtime::component::{Linker, Resource};
 use wasmtime::error::Context;
@@ -17,30 +17,14 @@ use crate::manifest::Allow;
 
 type Symlink = (Resource<Descriptor>, String, String);
 
-pub(super) fn check(allow: &Allow, cache_dir: &Path) -> Result<(), LoadError> {
+pub(super) fn check(allow: &Allow) -> Result<(), LoadError> {
     for (key, folders) in [("allow.read", &allow.read), ("allow.write", &allow.write)] {
-        for folder in folders {
-            let shown = folder.host.display();
-            let real = (folder.host.read_dir().and_then(|_| folder.host.canonicalize()))
-                .map_err(|error| LoadError::new(format!("cannot open the folder {shown}: {error}")).key(key))?;
-            // A link on the way to the cache could be turned to point elsewhere, so its parents count too.
-            let cache = std::path::absolute(cache_dir).unwrap_or_else(|_| cache_dir.to_owned());
-            let covers_cache = cache.ancestors().any(|path| resolved(path).starts_with(&real));
-            if key == "allow.write" && (covers_cache || real.starts_with(resolved(&cache))) {
-                let message = format!("`allow.write` on {shown} covers the compile cache, {}", cache.display());
-                let help =
-                    "the host runs the cache as native code; grant another folder, or move the cache with --cache-dir";
-                return Err(LoadError::new(message).key(key).help(help));
-            }
+        for path in folders.iter().map(|folder| &folder.host) {
+            let refuse = |error| LoadError::new(format!("cannot open the folder {}: {error}", path.display())).key(key);
+            path.read_dir().map_err(refuse)?;
         }
     }
     Ok(())
-}
-
-/// `path` with no symbolic links, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
-    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
 }
 
 pub(super) fn preopen(wasi: &mut WasiCtxBuilder, allow: &Allow) -> wasmtime::Result<()> {

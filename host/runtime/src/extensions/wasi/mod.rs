@@ -13,7 +13,6 @@ mod sandbox;
 mod tls;
 mod trust;
 
-use std::path::PathBuf;
 use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, OnceLock};
 
@@ -36,8 +35,6 @@ const PACKAGES: [&str; 8] =
     ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:http", "wasi:io", "wasi:random", "wasi:sockets", "wasi:tls"];
 
 pub(crate) struct Wasi {
-    /// No component may write there.
-    pub cache_dir: PathBuf,
     /// No grant covers it unless it is named. It is 0 while there is no admin listener.
     pub admin_port: Arc<AtomicU16>,
 }
@@ -103,7 +100,7 @@ impl Extension for Wasi {
 
     fn configure(&self, component: &ComponentInfo<'_>) -> Result<Policy, LoadError> {
         let (settings, log) = (component.settings.clone(), component.log.clone());
-        folders::check(&settings.allow, &self.cache_dir)?;
+        folders::check(&settings.allow)?;
         let (trust, network) = (Trust::load(&settings.tls)?, Network::new(&settings.allow, self.admin_port.clone()));
         let (resolver, descriptors, client) = Default::default();
         Ok(Policy { settings, log, trust, network, resolver, descriptors, client })

@@ -1,0 +1,55 @@
+//! Keeps `allow.write` away from the files that decide what the host runs, and with which grants.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::error::LoadError;
+use crate::manifest::{Manifest, Wasm};
+
+/// An error for each writable folder that covers such a file, with the name of its component.
+pub(crate) fn unsafe_writes<'a>(manifest: &'a Manifest, cache_dir: &Path) -> Vec<(&'a str, LoadError)> {
+    let components = manifest.components.values();
+    let grants: Vec<_> =
+        components.flat_map(|it| it.settings.allow.write.iter().map(move |folder| (&*it.name, &folder.host))).collect();
+    if grants.is_empty() {
+        return Vec::new();
+    }
+    let cache = std::path::absolute(cache_dir).unwrap_or_else(|_| cache_dir.to_owned());
+    let (files, real_cache) = (trusted_files(manifest, &cache), resolved(&cache));
+    // A link on the way to a file could be turned to point elsewhere, so each step of its path counts.
+    let mut steps = BTreeMap::new();
+    for file @ (_, path) in &files {
+        path.ancestors().for_each(|step| _ = steps.entry(resolved(step)).or_insert(file));
+    }
+    let refusal = |(name, folder): (&'a str, &PathBuf)| {
+        let real = folder.canonicalize().ok()?;
+        let below = steps.range(real.clone()..).next().filter(|(step, _)| step.starts_with(&real));
+        let (what, path) = below.map(|(_, file)| *file).or(real.starts_with(&real_cache).then_some(&files[0]))?;
+        let message = format!("`allow.write` on {} covers {what}, {}", folder.display(), path.display());
+        let help = "a guest that can change that can change what the host runs; grant a folder that holds only data";
+        Some((name, LoadError::new(message).key("allow.write").help(help)))
+    };
+    grants.into_iter().filter_map(refusal).collect()
+}
+
+/// The cache comes first.
+fn trusted_files(manifest: &Manifest, cache: &Path) -> Vec<(&'static str, PathBuf)> {
+    let mut files = vec![("the compile cache", cache.to_owned())];
+    files.extend(manifest.path.clone().map(|path| ("the manifest", path)));
+    files.extend(std::env::current_exe().map(|path| ("the host's binary", path)));
+    files.extend(manifest.inputs.files.iter().map(|path| ("the file of a secret", path.clone())));
+    files.extend(manifest.admin.control.clone().map(|path| ("the control socket", path)));
+    for settings in manifest.components.values().map(|component| &component.settings) {
+        if let Wasm::File(path) = &settings.wasm {
+            files.push(("a component", path.clone()));
+        }
+        files.extend(settings.tls.ca.clone().map(|path| ("a `tls.ca`", path)));
+    }
+    files
+}
+
+/// `path` with no symbolic links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
+}
