@@ -74,6 +74,21 @@ fn a_name_that_is_not_granted_never_reaches_the_resolver() {
 }
 
 #[test]
+fn a_bare_star_does_not_lead_to_loopback_by_any_name() {
+    let ((hidden, port), (named, named_port)) = (server(), server());
+    let host = start(&format!("allow.connect = ['*:*', 'db.test:{named_port}']\nallow.http = ['http://*:*']"));
+    host.script("api", &format!("connect db.test:{named_port}; write-line named"));
+    assert_eq!(first_line(named.accept().unwrap().0), "named");
+
+    for target in ["127.0.0.1", "localhost", "other.test", "db.test"] {
+        assert_denied(&host, &format!("connect {target}:{port}"));
+        assert_denied(&host, &format!("fetch http://{target}:{port}/"));
+        host.wait_log(&format!(r#"add allow.http = ["http://{target}:{port}"]"#));
+    }
+    assert_untouched(&hidden);
+}
+
+#[test]
 fn a_bind_grant_by_name_lets_the_guest_listen_there_and_do_nothing_else() {
     let (port, other_port) = (free_port(), free_port());
     let host = start(&format!("allow.bind = ['self.test:{port}']"));

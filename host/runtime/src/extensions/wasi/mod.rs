@@ -44,7 +44,7 @@ pub(crate) struct Policy {
     settings: Arc<Settings>,
     log: Arc<Log>,
     trust: Trust,
-    network: Network,
+    network: Arc<Network>,
     resolver: lookup::Resolver,
     descriptors: Arc<holdings::Descriptors>,
     client: OnceLock<outgoing::Client>,
@@ -103,7 +103,7 @@ impl Extension for Wasi {
         folders::check(&settings.allow)?;
         let (trust, network) = (Trust::load(&settings.tls)?, Network::new(&settings.allow, self.admin_port.clone()));
         let (resolver, descriptors, client) = Default::default();
-        Ok(Policy { settings, log, trust, network, resolver, descriptors, client })
+        Ok(Policy { settings, log, trust, network: Arc::new(network), resolver, descriptors, client })
     }
 
     fn has_changed(running: &Policy, new: &Policy) -> bool {

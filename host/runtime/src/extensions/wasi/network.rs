@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use wasmtime_wasi::sockets::SocketAddrUse;
 
 use super::Policy;
-use crate::manifest::{Allow, NetGrant, OriginGrant, Scheme};
+use crate::manifest::{Allow, HostPattern, NetGrant, OriginGrant, Scheme};
 
 /// What `localhost` stands for. No resolver is asked.
 pub(super) const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -27,14 +27,24 @@ pub(super) struct Network {
 
 struct Grants {
     patterns: Vec<NetGrant>,
+    is_outgoing: bool,
     /// What granted names resolved to, each with the port of its grant.
     learned: Recent<(IpAddr, Option<u16>)>,
 }
 
 impl Network {
     pub fn new(allow: &Allow, admin_port: Arc<AtomicU16>) -> Self {
-        let grants = |patterns: &[NetGrant]| Grants { patterns: patterns.to_vec(), learned: Recent::default() };
-        Self { connect: grants(&allow.connect), bind: grants(&allow.bind), http: allow.http.clone(), admin_port }
+        let grants = |patterns: &[_], is_outgoing| Grants {
+            patterns: patterns.to_vec(),
+            is_outgoing,
+            learned: Recent::default(),
+        };
+        Self {
+            connect: grants(&allow.connect, true),
+            bind: grants(&allow.bind, false),
+            http: allow.http.clone(),
+            admin_port,
+        }
     }
 
     pub fn may_look_up(&self, name: &str) -> bool {
@@ -44,23 +54,26 @@ impl Network {
     /// Extends each grant that covers `name` to these addresses.
     pub fn learn(&self, name: &str, addresses: &[IpAddr]) {
         for grants in [&self.connect, &self.bind] {
-            for grant in grants.patterns.iter().filter(|grant| grant.matches_name(name)) {
-                addresses.iter().for_each(|ip| grants.learned.insert((*ip, grant.port)));
+            for ip in addresses {
+                let named = grants.that_can_reach(*ip).filter(|grant| grant.matches_name(name));
+                named.for_each(|grant| grants.learned.insert((*ip, grant.port)));
             }
         }
     }
 
-    /// `host` is as in a URL, with brackets around IPv6.
-    pub fn may_request(&self, scheme: Scheme, host: &str, port: u16) -> bool {
-        let is_localhost = host.trim_matches(['[', ']']).parse().is_ok_and(|ip| LOCALHOST.contains(&ip));
-        self.http.iter().filter(|grant| self.covers_port(grant.authority.port, port)).any(|grant| {
+    /// `host` is as in a URL, with brackets around IPv6. A name must pass again with each address that it has `resolved` to.
+    pub fn may_request(&self, scheme: Scheme, host: &str, port: u16, resolved: Option<IpAddr>) -> bool {
+        let literal = host.trim_matches(['[', ']']).parse().ok();
+        let is_localhost = literal.is_some_and(|ip| LOCALHOST.contains(&ip));
+        let grants = self.http.iter().filter(|it| literal.or(resolved).is_none_or(|ip| can_reach(&it.authority, ip)));
+        grants.filter(|grant| self.covers_port(grant.authority.port, port)).any(|grant| {
             grant.matches(scheme, host, Some(port)) || (is_localhost && grant.matches(scheme, "localhost", Some(port)))
         })
     }
 
     fn covers(&self, grants: &Grants, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
-        grants.patterns.iter().filter(|grant| self.covers_port(grant.port, address.port())).any(|grant| {
+        grants.that_can_reach(ip).filter(|grant| self.covers_port(grant.port, address.port())).any(|grant| {
             grant.host.matches_ip(ip)
                 || (LOCALHOST.contains(&ip) && grant.matches_name("localhost"))
                 || grants.learned.contains(&(ip, grant.port))
@@ -71,6 +84,21 @@ impl Network {
     fn covers_port(&self, granted: Option<u16>, port: u16) -> bool {
         granted.map_or_else(|| port == 0 || port != self.admin_port.load(Relaxed), |granted| granted == port)
     }
+}
+
+impl Grants {
+    fn that_can_reach(&self, ip: IpAddr) -> impl Iterator<Item = &NetGrant> {
+        self.patterns.iter().filter(move |grant| !self.is_outgoing || can_reach(grant, ip))
+    }
+}
+
+/// A bare `*` leaves out this machine, and link-local addresses, where clouds keep their credentials.
+fn can_reach(grant: &NetGrant, ip: IpAddr) -> bool {
+    let is_local = match ip.to_canonical() {
+        IpAddr::V4(ip) => ip.is_loopback() || ip.is_link_local() || ip.is_unspecified(),
+        IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
+    };
+    !(is_local && grant.host == HostPattern::Any)
 }
 
 /// Decides on each use of an address by one instance's sockets.
@@ -182,6 +210,29 @@ mod tests {
         network.learn("self.test", &LOCALHOST);
         assert!(connects(&network, "127.0.0.1:9089"));
         assert!(!connects(&network, "127.0.0.1:9090"));
+    }
+
+    #[test]
+    fn a_bare_star_covers_no_local_address_unless_another_grant_names_it() {
+        let mut allow = Allow::default();
+        (allow.connect, allow.bind) = (vec!["*:*".parse().unwrap()], vec!["*:*".parse().unwrap()]);
+        allow.http = vec!["http://*".parse().unwrap()];
+        let star = Network::new(&allow, Arc::default());
+        let local =
+            ["127.0.0.1", "127.8.8.8", "0.0.0.0", "169.254.0.1", "[::1]", "[::]", "[fe80::1]", "[::ffff:127.0.0.1]"];
+        for (host, is_covered) in
+            local.map(|it| (it, false)).into_iter().chain([("192.0.2.1", true), ("10.0.0.1", true)])
+        {
+            let address: SocketAddr = format!("{host}:80").parse().unwrap();
+            star.learn("any.test", &[address.ip()]);
+            assert_eq!(star.covers(&star.connect, address), is_covered, "{host}");
+            assert_eq!(star.may_request(Scheme::Http, host, 80, None), is_covered, "{host}");
+            assert_eq!(star.may_request(Scheme::Http, "any.test", 80, Some(address.ip())), is_covered, "{host}");
+            assert!(star.covers(&star.bind, address), "{host}");
+        }
+        let named = network(&["*:*", "localhost:80", "169.254.0.0/16:80"]);
+        assert!(connects(&named, "127.0.0.1:80") && connects(&named, "169.254.0.1:80"));
+        assert!(!connects(&named, "127.0.0.1:81"));
     }
 
     #[test]

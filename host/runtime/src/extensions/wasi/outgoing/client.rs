@@ -23,7 +23,8 @@ use wasmtime_wasi_http::WasiBody;
 use super::failure::Unconnected;
 use crate::extensions::wasi::holdings::{BUFFER, Claim, Descriptors};
 use crate::extensions::wasi::lookup::Resolver;
-use crate::extensions::wasi::{Policy, Trust};
+use crate::extensions::wasi::{Network, Policy, Trust};
+use crate::manifest::Scheme;
 
 /// For the look-up, the connection and the handshake together. A guest may ask for less.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,8 +36,9 @@ pub(in crate::extensions::wasi) type Client = legacy::Client<BoxCloneSyncService
 
 pub(super) fn new(policy: &Policy) -> Client {
     let (resolver, trust, descriptors) = (policy.resolver.clone(), policy.trust.clone(), policy.descriptors.clone());
+    let network = policy.network.clone();
     let connector = service_fn(move |uri| {
-        let connecting = connect(uri, resolver.clone(), trust.clone(), descriptors.clone());
+        let connecting = connect(uri, (resolver.clone(), network.clone()), trust.clone(), descriptors.clone());
         async { tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| Unconnected::Timeout)? }
     });
     legacy::Client::builder(TokioExecutor::new())
@@ -48,12 +50,13 @@ pub(super) fn new(policy: &Policy) -> Client {
         .build(BoxCloneSyncService::new(connector))
 }
 
-async fn connect(uri: Uri, resolver: Resolver, trust: Trust, quota: Arc<Descriptors>) -> Result<Counted, BoxError> {
+async fn connect(uri: Uri, names: Names, trust: Trust, quota: Arc<Descriptors>) -> Result<Counted, BoxError> {
     let claim = quota.claim().ok_or(Unconnected::Limit)?;
-    let mut tcp = HttpConnector::new_with_resolver(service_fn(move |name| resolve(resolver.clone(), name)));
+    let (scheme, port) = scheme_and_port(&uri);
+    let mut tcp = HttpConnector::new_with_resolver(service_fn(move |name| resolve(names.clone(), scheme, name, port)));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let stream = if uri.scheme() == Some(&http::uri::Scheme::HTTP) {
+    let stream = if scheme == Scheme::Http {
         MaybeHttpsStream::Http(tcp.call(uri).await?)
     } else {
         let mut config = Arc::unwrap_or_clone(trust.config().await?);
@@ -63,9 +66,24 @@ async fn connect(uri: Uri, resolver: Resolver, trust: Trust, quota: Arc<Descript
     Ok(Counted { stream, _claim: claim })
 }
 
-async fn resolve(resolver: Resolver, name: Name) -> Result<std::vec::IntoIter<SocketAddr>, Unconnected> {
+type Names = (Resolver, Arc<Network>);
+
+/// Returns the addresses of a name that the grants cover.
+async fn resolve(
+    (resolver, network): Names,
+    scheme: Scheme,
+    name: Name,
+    port: u16,
+) -> Result<std::vec::IntoIter<SocketAddr>, Unconnected> {
     let addresses = resolver.resolve(name.as_str()).await.map_err(|_| Unconnected::Name)?;
-    Ok(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)).collect::<Vec<_>>().into_iter())
+    let granted = addresses.into_iter().filter(|ip| network.may_request(scheme, name.as_str(), port, Some(*ip)));
+    let granted: Vec<_> = granted.map(|ip| SocketAddr::new(ip, 0)).collect();
+    if granted.is_empty() { Err(Unconnected::Denied) } else { Ok(granted.into_iter()) }
+}
+
+pub(super) fn scheme_and_port(uri: &Uri) -> (Scheme, u16) {
+    let scheme = if uri.scheme() == Some(&http::uri::Scheme::HTTP) { Scheme::Http } else { Scheme::Https };
+    (scheme, uri.port_u16().unwrap_or(scheme.default_port()))
 }
 
 /// A connection that counts among the component's descriptors, idle or not.

@@ -12,6 +12,8 @@ use super::Policy;
 pub(super) enum Unconnected {
     #[error("the name did not resolve")]
     Name,
+    #[error("no address of the name is granted")]
+    Denied,
     #[error("there are too many connections")]
     Limit,
     #[error("the connection took too long")]
@@ -31,6 +33,10 @@ pub(super) fn of_request(error: &(dyn StdError + 'static), origin: &str, policy:
     }
     match (find::<Unconnected>(error), find::<io::Error>(error).map(io::Error::kind)) {
         (Some(Unconnected::Name), _) => Error::DnsError { rcode: None, info_code: None },
+        (Some(Unconnected::Denied), _) => {
+            policy.deny(&format!("a request to {origin}"), "allow.http", origin);
+            Error::HttpRequestDenied
+        }
         (Some(Unconnected::Limit), _) => {
             policy
                 .log

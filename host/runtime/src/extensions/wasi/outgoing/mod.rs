@@ -22,7 +22,6 @@ pub(super) use target::{shadow_p2, shadow_p3};
 use super::Policy;
 use super::holdings::BUFFER;
 use crate::body;
-use crate::manifest::Scheme;
 use crate::telemetry::Trace;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -51,13 +50,13 @@ impl Outgoing {
 
     /// The origin of a request that is granted.
     fn check(&self, uri: &Uri) -> Result<String, Error> {
-        let scheme = if uri.scheme() == Some(&http::uri::Scheme::HTTP) { Scheme::Http } else { Scheme::Https };
+        let (scheme, port) = client::scheme_and_port(uri);
         let host = uri.host().filter(|host| !host.is_empty()).ok_or(Error::HttpRequestUriInvalid)?;
         let origin = match uri.port_u16() {
             Some(port) => format!("{scheme}://{host}:{port}"),
             None => format!("{scheme}://{host}"),
         };
-        if !self.policy.network.may_request(scheme, host, uri.port_u16().unwrap_or(scheme.default_port())) {
+        if !self.policy.network.may_request(scheme, host, port, None) {
             self.policy.deny(&format!("a request to {origin}"), "allow.http", &origin);
             return Err(Error::HttpRequestDenied);
         }
