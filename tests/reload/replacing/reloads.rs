@@ -125,6 +125,25 @@ fn the_queue_moves_to_a_version_that_has_more_instances() {
 }
 
 #[test]
+fn two_versions_of_a_worker_never_work_at_once() {
+    for guest in ["scripted", "async_scripted"] {
+        let work = "log @began $(config version); gate unit; log @ended $(config version); say 1";
+        let keys = format!("instances = 2\nlisten = '127.0.0.1:0'\nconfig.work = '{work}'");
+        let manifest = |n| format!("{PATIENT}{}", component("api", guest, n, &keys));
+        let mut host = start(&manifest(1));
+        host.wait_nth_log("waiting at gate unit", 2);
+        begin_reload(&host, &manifest(2));
+        eventually("the switch", || (host.script("api", "config version") == "2").then_some(()));
+        host.project().open_gate("unit");
+        host.wait_log("@ended 2");
+        assert_ends_with_no_failure(&mut host);
+        let marks = marks(&host);
+        assert_eq!(marks[..4], ["began 1", "began 1", "ended 1", "ended 1"]);
+        assert!(marks[4..].iter().all(|mark| mark.ends_with('2')), "{marks:?}");
+    }
+}
+
+#[test]
 fn a_port_passes_to_a_component_of_another_name() {
     for mode in MODES {
         for guest in ["scripted", "async_scripted"] {

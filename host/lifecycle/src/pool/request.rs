@@ -74,7 +74,7 @@ pub enum Kind {
     Destructor,
     /// A call or a request. Only these count against the limit on the queue.
     Call,
-    /// A unit of background work.
+    /// A unit of background work. An instance does one at a time, and two versions never do them at once.
     Work,
     /// A start or a stop, which waits for every lease and loan to end and then has the whole instance.
     Exclusive,

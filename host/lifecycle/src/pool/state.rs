@@ -25,6 +25,8 @@ pub(super) struct State<T: Pooled> {
     /// Those for whom more than one instance would do.
     queue: Queue<T>,
     arrivals: u64,
+    /// The instances that are doing a unit of work, which are all of one version.
+    working: BTreeMap<u64, VersionId>,
     /// How many of the waiters, in every queue, are calls.
     pub callers: usize,
     pub answers: Vec<(oneshot::Sender<Answer<T>>, Answer<T>)>,
@@ -90,8 +92,8 @@ impl<T: Pooled> Entry<T> {
 
 impl<T: Pooled> State<T> {
     pub fn new() -> Self {
-        let (versions, entries, queue, answers) = Default::default();
-        Self { versions, entries, queue, arrivals: 0, callers: 0, answers, is_watched: false }
+        let (versions, entries, queue, working, answers) = Default::default();
+        Self { versions, entries, queue, arrivals: 0, working, callers: 0, answers, is_watched: false }
     }
 
     fn index(&self, id: u64) -> Option<usize> {
@@ -104,6 +106,26 @@ impl<T: Pooled> State<T> {
 
     fn is_paused(&self, version: VersionId) -> bool {
         self.versions.iter().any(|(terms, route)| terms.id == version && matches!(route, Route::Paused(_)))
+    }
+
+    /// Two versions never work at once: the old one's last unit ends before the new one's first begins.
+    fn may_work(&self, version: VersionId) -> bool {
+        let is_passed = self.versions.iter().any(|(terms, route)| terms.id > version && *route == Route::Open);
+        !self.is_paused(version) && !is_passed && self.working.values().next().is_none_or(|it| *it == version)
+    }
+
+    fn lease(&mut self, index: usize, kind: Kind) -> Lease<T> {
+        let entry = &mut self.entries[index];
+        if kind == Kind::Work {
+            self.working.insert(entry.id, entry.version);
+        }
+        entry.lease(kind)
+    }
+
+    fn end_work(&mut self, id: u64) {
+        if self.working.remove(&id).is_some_and(|version| self.versions.iter().any(|(terms, _)| terms.id != version)) {
+            self.reconsider();
+        }
     }
 
     /// The version that should take a request for any instance, or `None` if it must wait for one that will.
@@ -128,7 +150,7 @@ impl<T: Pooled> State<T> {
     fn admits(&self, entry: &Entry<T>, request: &Request<'_, T>) -> bool {
         match request.kind {
             Kind::Exclusive => entry.taken == 0 && entry.loans.is_empty(),
-            Kind::Work if self.is_paused(entry.version) => false,
+            Kind::Work if !self.may_work(entry.version) => false,
             _ => entry.taken < entry.capacity && entry.reservation.is_none_or(|held| Some(held) == request.reservation),
         }
     }
@@ -159,7 +181,7 @@ impl<T: Pooled> State<T> {
         let is_call = request.kind == Kind::Call;
         let limit = self.versions.last().map_or(0, |(terms, _)| terms.queue_limit as usize);
         match self.choose(request) {
-            Ok(Some(index)) => return Ok(Ok(self.entries[index].lease(request.kind))),
+            Ok(Some(index)) => return Ok(Ok(self.lease(index, request.kind))),
             Ok(None) if is_call && self.callers >= limit => return Ok(Err(Refusal::Full)),
             Ok(None) => {}
             Err(refusal) => return Ok(Err(refusal)),
@@ -232,6 +254,9 @@ impl<T: Pooled> State<T> {
 
     #[inline]
     pub fn release(&mut self, id: u64, kind: Kind) {
+        if kind == Kind::Work {
+            self.end_work(id);
+        }
         self.update(id, |entry| {
             let (taken, calls) = entry.weight(kind);
             (entry.taken, entry.calls) = (entry.taken - taken, entry.calls - calls);
@@ -260,6 +285,7 @@ impl<T: Pooled> State<T> {
     pub fn remove(&mut self, id: u64) -> Option<(Arc<T>, bool)> {
         let entry = self.entries.remove(self.index(id)?);
         self.refuse(entry.queue, Refusal::Gone);
+        self.end_work(id);
         if !entry.loans.is_empty() {
             self.reconsider();
         }
@@ -318,7 +344,8 @@ impl<T: Pooled> State<T> {
             && let Some((request, reply)) = self.entries[index].queue.remove(&turn).or_else(|| self.queue.remove(&turn))
         {
             self.callers -= usize::from(request.kind == Kind::Call);
-            self.answers.push((reply, Ok(self.entries[index].lease(request.kind))));
+            let lease = self.lease(index, request.kind);
+            self.answers.push((reply, Ok(lease)));
         }
     }
 

@@ -166,6 +166,27 @@ fn a_paused_version_takes_only_the_calls_of_its_operation() {
 }
 
 #[test]
+fn work_passes_to_a_new_version_when_the_last_unit_of_the_old_one_ends_or_dies() {
+    for dies in [false, true] {
+        let (pool, old, instance) = single();
+        let unit = lease(&pool, Request::of(Kind::Work, 1));
+        serve(&pool, &terms(1), [2], 1);
+        pool.route(&old, Route::Draining);
+        let [mut late, mut next] = [1, 2].map(|id| queue(&pool, Request::of(Kind::Work, id)));
+        assert_eq!(answer(&mut next), None);
+        // Its stop has begun, and is waiting for the unit.
+        pool.route(&old, Route::Down);
+        assert_eq!(answer(&mut next), None);
+        if dies {
+            pool.remove(&instance);
+        } else {
+            drop(unit);
+        }
+        assert_eq!((answer(&mut next), answer(&mut late)), (Some(Ok(2)), dies.then_some(Err(Refusal::Gone))));
+    }
+}
+
+#[test]
 fn a_reservation_keeps_others_out_and_its_own_chain_is_refused_rather_than_stuck() {
     let (pool, terms, instance) = single();
     let reservation = pool.reserve(&instance);
