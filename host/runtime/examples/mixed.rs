@@ -1,7 +1,7 @@
 //! Wasm and native components in one system. Build the guests with `scripts/build-guests`, then:
 //!
 //! ```sh
-//! cargo run --workspace --example mixed
+//! cargo run --example mixed
 //! ```
 
 use cotillion_lifecycle::{BoxError, Component, System};

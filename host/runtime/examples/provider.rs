@@ -1,7 +1,7 @@
 //! A Rust program gives guests a typed interface of its own. Build them with `scripts/build-guests`, then:
 //!
 //! ```sh
-//! cargo run --workspace --example provider
+//! cargo run --example provider
 //! ```
 
 use bindings::example::pipeline::types::Download;
