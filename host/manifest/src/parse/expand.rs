@@ -10,8 +10,7 @@ use bytesize::ByteSize;
 use toml::de::DeValue;
 
 use super::Node;
-use crate::diagnostic::Diagnostic;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 
 const MAX_FILE: u64 = 1 << 20;
 /// For all that variables and files add, since a short manifest can name a long value many times.

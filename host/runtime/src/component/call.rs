@@ -47,7 +47,7 @@ pub(crate) fn enter<'a>(
         Entered::Answered(answer) => Either::Left(ready(answer.map_err(refused))),
         Entered::Queued(waiter) => Either::Right(Box::pin(async move {
             match is_limited {
-                true => tokio::time::timeout(definition.settings.limits.call, waiter).await,
+                true => tokio::time::timeout(definition.settings().limits.call, waiter).await,
                 false => Ok(waiter.await),
             }
             .map_err(|_| Unanswered::late(definition))?

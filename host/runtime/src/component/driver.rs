@@ -21,7 +21,7 @@ impl Driver for Version {
             for trigger in &*started.version.triggers {
                 trigger.start(&lease.instance, trace.clone()).await?;
             }
-            if !started.version.definition.kind.is_command() {
+            if !started.version.definition.kind().is_command() {
                 lease.instance.set_reporting(true)?;
             }
             Ok(Arc::new(started) as _)
@@ -98,7 +98,7 @@ impl cotillion_lifecycle::Instance for Started {
             let _lease = enter(Target::Instance(&instance, None), &CallContext::unlimited(Kind::Exclusive)).await;
             match instance.set_reporting(false) {
                 Err(death)
-                    if matches!(death.fate, Fate::Trapped | Fate::Late) && !instance.definition.kind.is_command() =>
+                    if matches!(death.fate, Fate::Trapped | Fate::Late) && !instance.definition.kind().is_command() =>
                 {
                     return Err(death.into());
                 }

@@ -46,7 +46,7 @@ impl Unanswered {
     }
 
     pub fn refused(callee: &Definition, refusal: Refusal) -> Self {
-        let (name, limits) = (callee.name(), callee.settings.limits);
+        let (name, limits) = (callee.name(), callee.settings().limits);
         Self::unavailable(match refusal {
             Refusal::Down => format!("{name} is down"),
             Refusal::Gone => format!("the instance of {name} that made this resource has ended"),
@@ -58,12 +58,12 @@ impl Unanswered {
     }
 
     pub fn late(callee: &Definition) -> Self {
-        let limit = format_duration(callee.settings.limits.call);
+        let limit = format_duration(callee.settings().limits.call);
         Self::unavailable(format!("{} had no free instance within `limits.call`, {limit}", callee.name()))
     }
 
     pub fn died(callee: &Definition, death: &Death) -> Self {
-        let (name, limit) = (callee.name(), format_duration(callee.settings.limits.call));
+        let (name, limit) = (callee.name(), format_duration(callee.settings().limits.call));
         match death.fate {
             Fate::Late => Self {
                 failure: Failure::TimedOut,

@@ -30,8 +30,8 @@ impl Plan {
             let definition = &version.definition;
             let component = Component::driven(name, &definition.terms, Arc::new(version.clone()));
             let is_callable = providers.contains(name) || definition.get().is_some_and(Wiring::is_callable);
-            let component = configure(component, &definition.settings).callable(is_callable);
-            if definition.kind == Kind::Command { component.without_stop() } else { component }
+            let component = configure(component, definition.settings()).callable(is_callable);
+            if definition.kind() == Kind::Command { component.without_stop() } else { component }
         })
     }
 }

@@ -29,14 +29,11 @@ pub(super) struct Surroundings<'a> {
 impl Platform {
     pub fn version(&self, blueprint: Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
         let Surroundings { component, earlier, excluded } = surroundings;
-        let (name, kind, settings) =
-            (&blueprint.planned.name.clone(), blueprint.planned.kind, blueprint.settings.clone());
+        let (name, settings) = (&blueprint.planned.name.clone(), blueprint.settings.clone());
         let (instances, queue_limit) = (settings.instances.unwrap_or(1), settings.limits.queue);
         let mut definition = Definition {
             terms: Terms { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
             blueprint,
-            kind,
-            settings: settings.clone(),
             log: Log::new(
                 name,
                 settings.limits.log_rate,
@@ -75,13 +72,13 @@ impl Platform {
         fn boxed(trigger: impl Trigger) -> Box<dyn Trigger> {
             Box::new(trigger)
         }
-        let (kind, links) = (definition.kind, definition.blueprint.planned.links.iter());
+        let (kind, links) = (definition.kind(), definition.blueprint.planned.links.iter());
         // A provider that is missing here has an error of its own.
         let links = links.filter_map(|link| Some((link, earlier.get(&link.provider)?.component.clone()))).collect();
         let (wiring, handler) = (Arc::new(Wiring::new(template, kind.takes_calls(), links)?), Handler::new(template)?);
         definition.attachments.push(wiring.clone());
         definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));
-        let port = definition.settings.listen.map(|address| self.ports.get(address, definition.name()));
+        let port = definition.settings().listen.map(|address| self.ports.get(address, definition.name()));
         let triggers = [
             Some(boxed(wiring)),
             Service::new(template)?.filter(|_| kind == Kind::Service).map(boxed),

@@ -99,7 +99,7 @@ impl CallContext {
 impl Deadline {
     /// Resolves when the time is up, with what has outlasted what.
     pub(super) async fn expired(&self, instance: &Instance) -> String {
-        let limit = instance.definition.settings.limits.call;
+        let limit = instance.definition.settings().limits.call;
         match self {
             Self::None => std::future::pending().await,
             Self::Limit(what) => {

@@ -44,7 +44,7 @@ pub struct StoreData {
 impl StoreData {
     pub(super) fn new(instance: &Arc<Instance>) -> Result<Self> {
         let (definition, mut table) = (&instance.definition, ResourceTable::new());
-        table.set_max_capacity(definition.settings.limits.handles as usize);
+        table.set_max_capacity(definition.settings().limits.handles as usize);
         Ok(Self {
             table,
             instance: instance.clone(),
@@ -53,7 +53,7 @@ impl StoreData {
             call: CallContext::background(),
             calls: BTreeMap::new(),
             lingering: None,
-            memory: Memory::new(&definition.log, definition.settings.limits.memory),
+            memory: Memory::new(&definition.log, definition.settings().limits.memory),
             extensions: definition.extensions.iter().map(|it| it.prepare(instance)).collect::<Result<_>>()?,
             _alive: instance.stores.token(),
         })
@@ -104,7 +104,7 @@ impl StoreData {
     pub(crate) fn onward(&self, task: Option<GuestTaskId>, blocks: bool) -> Box<CallContext> {
         let call = task.and_then(|task| self.calls.get(&task)).unwrap_or(&self.call);
         let definition = &self.instance.definition;
-        let (version, message_limit) = (definition.terms.id, definition.settings.limits.message);
+        let (version, message_limit) = (definition.terms.id, definition.settings().limits.message);
         let mut onward = CallContext::new(Kind::Call, Deadline::Limit("a call"), call.trace.clone());
         onward.caller = Some(Caller { version, call: self.borrower(call), blocks, message_limit });
         onward.operation = call.operation.or(Some(self.instance.context.operation()));
@@ -129,7 +129,7 @@ impl StoreData {
     pub(crate) fn fit_handles(mut store: StoreContextMut<'_, Self>) {
         let instance = &store.data().instance;
         let limit =
-            instance.definition.settings.limits.handles as usize + instance.objects.load(Relaxed) + SPARE_HANDLES;
+            instance.definition.settings().limits.handles as usize + instance.objects.load(Relaxed) + SPARE_HANDLES;
         store.set_max_component_handles(limit);
     }
 }

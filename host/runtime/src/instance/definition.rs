@@ -14,8 +14,6 @@ use crate::telemetry::Log;
 pub(crate) struct Definition {
     pub terms: Terms,
     pub blueprint: Blueprint,
-    pub kind: Kind,
-    pub settings: Arc<Settings>,
     pub log: Arc<Log>,
     /// Shared by every version of the component.
     pub pool: Arc<Pool<Instance>>,
@@ -31,6 +29,16 @@ pub(crate) struct Definition {
 impl Definition {
     pub fn name(&self) -> &str {
         &self.log.name
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        self.blueprint.planned.kind
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.blueprint.settings
     }
 
     pub fn is_async(&self) -> bool {

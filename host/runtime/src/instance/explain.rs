@@ -20,8 +20,10 @@ pub(super) fn explain(store: &mut Store<StoreData>, error: &wasmtime::Error) -> 
         None => cause(store, error),
     });
     if store.data().memory.was_refused() {
-        message =
-            format!("ran out of memory at limits.memory ({}): {message}", ByteSize(definition.settings.limits.memory));
+        message = format!(
+            "ran out of memory at limits.memory ({}): {message}",
+            ByteSize(definition.settings().limits.memory)
+        );
     }
     let error = match (error.downcast_ref(), error.downcast_ref::<WasmBacktrace>()) {
         (Some(&Errno::NOMEM), _) => {
@@ -39,7 +41,7 @@ pub(super) fn explain(store: &mut Store<StoreData>, error: &wasmtime::Error) -> 
 }
 
 fn cause(store: &mut Store<StoreData>, error: &wasmtime::Error) -> String {
-    let limits = store.data().instance.definition.settings.limits;
+    let limits = store.data().instance.definition.settings().limits;
     // The error for a full table of the guest's own handles has no type, but the table still takes no more.
     let mut is_full = || Resource::<()>::new_own(0).try_into_resource_any(&mut *store).is_err();
     match error.downcast_ref::<Trap>() {

@@ -92,7 +92,7 @@ impl Instance {
     /// Instantiates a component and adds it to its pool, leased to its start.
     pub async fn create(definition: Arc<Definition>, context: Context) -> Result<Lease, Death> {
         let instance = Self::instantiate(definition, context, None).await?;
-        if instance.definition.kind.is_per_request() {
+        if instance.definition.kind().is_per_request() {
             // What cannot be instantiated should fail the start, rather than every request.
             instance.fresh().await?;
         }
@@ -112,7 +112,7 @@ impl Instance {
         parent: Option<&Self>,
     ) -> Result<Arc<Self>, Death> {
         static IDS: AtomicU64 = AtomicU64::new(0);
-        let template = definition.template.clone().filter(|_| parent.is_some() || !definition.kind.is_per_request());
+        let template = definition.template.clone().filter(|_| parent.is_some() || !definition.kind().is_per_request());
         let (runner, orders) = match &template {
             None => (Runner::Storeless, None),
             Some(template) if !template.program.is_async => (Runner::Exclusive(Mutex::new(None)), None),
@@ -158,7 +158,7 @@ impl Instance {
     pub async fn execute<T: Send + 'static>(&self, mut call: Box<CallContext>, job: impl Job<T>) -> Result<T, Death> {
         // One function, since each layer of futures would copy the job and its output again.
         let fresh = match self.runner {
-            Runner::Storeless if self.definition.kind.is_per_request() => Some(Box::pin(self.fresh()).await?),
+            Runner::Storeless if self.definition.kind().is_per_request() => Some(Box::pin(self.fresh()).await?),
             _ => None,
         };
         let (this, cause) = (fresh.as_ref().map_or(self, |fresh| &fresh.0), call.cause());

@@ -53,7 +53,7 @@ impl GuestStore {
 }
 
 fn new_store(instance: &Arc<Instance>, engine: &Engine) -> Result<Store<StoreData>> {
-    let limits = instance.definition.settings.limits;
+    let limits = instance.definition.settings().limits;
     let mut store = Store::new(engine, StoreData::new(instance)?);
     store.limiter(|data| &mut data.memory);
     store.set_hostcall_fuel(limits.message.max(LEAST_FUEL) as usize);

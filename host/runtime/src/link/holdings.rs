@@ -59,7 +59,7 @@ impl StoreData {
 
     fn keep(&self, object: &Object) {
         // An instance that is made for one request keeps nothing beyond it.
-        if !self.instance.definition.kind.is_per_request() {
+        if !self.instance.definition.kind().is_per_request() {
             Wiring::of(&self.instance.definition).keeps.lock().insert(object.home.name().to_owned());
             self.instance.context.tie_to(object.home.name(), Dependency::Keeps);
             object.lend_to(None);
@@ -106,7 +106,7 @@ impl Holdings for Notes {
         self.acquired.iter().filter_map(|object| store.still_held(object)).for_each(|object| store.keep(&object));
         let (instance, dead) = (&store.instance, self.found_dead.iter().find_map(|object| store.still_held(object)));
         // It would fail in the same way at every call, so it is replaced.
-        if let Some(object) = dead.filter(|_| !instance.definition.kind.is_per_request()) {
+        if let Some(object) = dead.filter(|_| !instance.definition.kind().is_per_request()) {
             let (holder, home) = (instance.name(), object.home.name());
             let message = format!("The component {holder} holds a resource of an instance of {home} that has ended");
             instance.pool().close(instance);

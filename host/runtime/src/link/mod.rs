@@ -53,7 +53,7 @@ impl Measure {
 
 /// The lower of the two sides' `limits.message`.
 fn message_limit(callee: &Definition, call: &CallContext) -> u64 {
-    callee.settings.limits.message.min(call.caller.map_or(u64::MAX, |caller| caller.message_limit))
+    callee.settings().limits.message.min(call.caller.map_or(u64::MAX, |caller| caller.message_limit))
 }
 
 /// An async store polls nothing while its guest runs or blocks, so a callee polled there could stall until its limit.

@@ -167,7 +167,7 @@ impl<S: Send + Sync + 'static> AnyProvider for Provider<S> {
 impl<S: Send + Sync + 'static> Trigger for Arc<Provider<S>> {
     fn start<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
         let config =
-            instance.definition.settings.config.iter().map(|(key, value)| (key.clone(), value.expose().to_owned()));
+            instance.definition.settings().config.iter().map(|(key, value)| (key.clone(), value.expose().to_owned()));
         let start = (self.start)((instance.context.clone(), config.collect()));
         Box::pin(async {
             let state =

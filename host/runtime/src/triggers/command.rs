@@ -33,7 +33,7 @@ impl Command {
 
 impl Trigger for Command {
     fn start<'a>(&'a self, instance: &'a Instance, trace: Trace) -> BoxFuture<'a, Result<(), Error>> {
-        match instance.definition.kind {
+        match instance.definition.kind() {
             plan::Kind::Command => {
                 Box::pin(self.run(instance, CallContext::new(Kind::Exclusive, Deadline::None, trace)))
             }
@@ -43,7 +43,7 @@ impl Trigger for Command {
 
     fn admit(&self, instance: &Arc<Instance>) {
         let (command, instance) = (*self, instance.clone());
-        if instance.definition.kind == plan::Kind::BackgroundCommand {
+        if instance.definition.kind() == plan::Kind::BackgroundCommand {
             tokio::spawn(async move {
                 let (call, stop) = (CallContext::background(), instance.context.stop_signal());
                 let _lease = enter(Target::Instance(&instance, None), &call).await;

@@ -42,7 +42,7 @@ impl Trigger for Service {
             })
         });
         Box::pin(async move {
-            if definition.settings.abortable.is_none() {
+            if definition.settings().abortable.is_none() {
                 let call = CallContext::new(Kind::Exclusive, Deadline::Limit("`abortable`"), Trace::default());
                 let ask = Guest::job(move |guest| Box::pin(guest.call(abortable, ())));
                 instance.context.set_abortable(instance.execute(call, ask).await?.0);

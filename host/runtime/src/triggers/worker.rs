@@ -49,7 +49,7 @@ impl Worker {
                 Ok(Next::Done) => return,
                 Err(text) => {
                     instance.context.fail(definition.log.clean(&text));
-                    if definition.settings.on_failure != OnFailure::Ignore {
+                    if definition.settings().on_failure != OnFailure::Ignore {
                         return;
                     }
                     PAUSE_AFTER_ERROR

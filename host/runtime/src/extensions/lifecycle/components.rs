@@ -52,7 +52,7 @@ impl types::HostComponents for StoreData {
             self.instance.context.depend_on(&name);
             return Ok(Some(self.table.push(GuestHandle { name, known: None })?));
         } else if !manifest.may_use(user, &name) && manifest.is_before(&name, user) {
-            let uses: Vec<_> = definition.settings.uses.iter().flatten().chain([&name]).collect();
+            let uses: Vec<_> = definition.settings().uses.iter().flatten().chain([&name]).collect();
             definition
                 .log
                 .warn(&format!("may not use {name}; to allow it, add `uses = {uses:?}` to [components.{user}]"));

@@ -39,7 +39,7 @@ impl types::HostContext for StoreData {
     }
 
     fn config(&mut self, _: This, key: String) -> Result<Option<String>> {
-        Ok(self.instance.definition.settings.config.get(&key).map(|value| value.expose().to_owned()))
+        Ok(self.instance.definition.settings().config.get(&key).map(|value| value.expose().to_owned()))
     }
 
     fn abort_signal(&mut self, _: This) -> Result<Resource<GuestSignal>> {

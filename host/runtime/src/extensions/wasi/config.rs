@@ -23,11 +23,11 @@ pub(super) fn define(interface: &mut LinkerInstance<'_, StoreData>) -> wasmtime:
 
 impl Host for StoreData {
     fn get(&mut self, key: String) -> Result<Option<String>, Error> {
-        Ok(self.instance.definition.settings.config.get(&key).map(|value| value.expose().to_owned()))
+        Ok(self.instance.definition.settings().config.get(&key).map(|value| value.expose().to_owned()))
     }
 
     fn get_all(&mut self) -> Result<Vec<(String, String)>, Error> {
-        let config = &self.instance.definition.settings.config;
+        let config = &self.instance.definition.settings().config;
         Ok(config.iter().map(|(key, value)| (key.clone(), value.expose().to_owned())).collect())
     }
 }

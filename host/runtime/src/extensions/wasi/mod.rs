@@ -17,13 +17,13 @@ use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, OnceLock};
 
 use wasmtime::Result;
-use wasmtime::component::{Linker, LinkerInstance};
+use wasmtime::component::Linker;
 
 use self::network::Network;
 use self::sandbox::Sandbox;
 use self::trust::Trust;
 use crate::error::LoadError;
-use crate::instance::{ComponentInfo, Extension, InstanceInfo, StoreData};
+use crate::instance::{ComponentInfo, Definer, Extension, InstanceInfo, StoreData};
 use crate::manifest::Settings;
 use crate::telemetry::Log;
 
@@ -66,7 +66,7 @@ impl Extension for Wasi {
             || self.draft(interface).is_some()
     }
 
-    fn draft(&self, interface: &str) -> Option<fn(&mut LinkerInstance<'_, StoreData>) -> Result<()>> {
+    fn draft(&self, interface: &str) -> Option<Definer> {
         match interface {
             "wasi:config/store" | "wasi:config/runtime" => Some(config::define),
             "wasi:logging/logging" => Some(logging::define),

@@ -76,7 +76,7 @@ async fn exchange_p2(guest: &mut Guest<'_>, export: P2Handler, exchange: Exchang
         (None, Some(code)) => warn_of_error(definition, code),
         (None, None) => {}
     }
-    if definition.kind == Kind::Handler {
+    if definition.kind() == Kind::Handler {
         guest.flush().await;
     }
     Ok(())
@@ -109,7 +109,7 @@ async fn exchange_p3(guest: &mut Guest<'_>, export: P3Handler, exchange: Exchang
             _ = dropped.await;
         }
     }
-    match definition.kind {
+    match definition.kind() {
         Kind::Handler => guest.background_tasks().await,
         Kind::WarmHandler => guest.count_background_tasks()?,
         _ => {}

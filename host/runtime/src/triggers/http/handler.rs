@@ -65,7 +65,7 @@ async fn serve(
         owner.log.warn(&format!("a request got 503: {unanswered}"));
         StatusCode::SERVICE_UNAVAILABLE
     })?;
-    let (watchdog, progress) = RequestWatchdog::new(lease.instance.definition.settings.limits.call, client);
+    let (watchdog, progress) = RequestWatchdog::new(lease.instance.definition.settings().limits.call, client);
     call.deadline = Deadline::Watched(Box::new(watchdog));
     let (respond, mut head) = oneshot::channel();
     let exchange = Exchange { request, authority, progress: progress.clone(), respond };
@@ -85,7 +85,7 @@ fn authority<B>(request: &mut Request<B>, owner: &Definition) -> Option<Authorit
         return Some(authority.clone());
     }
     if request.version() == http::Version::HTTP_10 && !request.headers().contains_key(HOST) {
-        request.headers_mut().insert(HOST, owner.settings.listen?.to_string().try_into().ok()?);
+        request.headers_mut().insert(HOST, owner.settings().listen?.to_string().try_into().ok()?);
     }
     request.headers().get(HOST)?.as_bytes().try_into().ok()
 }

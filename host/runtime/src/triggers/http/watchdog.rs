@@ -58,7 +58,7 @@ impl Watchdog for RequestWatchdog {
             }
             self.progress.cut_upload();
             self.client.cut();
-            if !definition.kind.is_per_request() {
+            if !definition.kind().is_per_request() {
                 sleep(GRACE_AFTER_CUT).await;
             }
             "a request outlasted the drain".to_owned()
