@@ -155,6 +155,24 @@ fn so_is_one_that_covers_any_other_file_that_the_host_trusts() {
 }
 
 #[test]
+fn a_reload_of_one_component_is_checked_against_the_grants_that_the_others_still_have() {
+    let manifest = |grant: &str, wasm: &str| {
+        format!(
+            "admin.control = 'control.sock'
+            components.plugin = {{ wasm = 'scripted.wasm', {grant} }}
+            components.own.wasm = '{wasm}'"
+        )
+    };
+    let project = plugin("");
+    project.write("out/keep", "").copy_guest("scripted", "out/own.wasm");
+    let _host = project.manifest(&manifest("allow.write.'/out' = 'out'", "scripted.wasm")).start();
+    let refused =
+        project.manifest(&manifest("allow.read.'/out' = 'out'", "out/own.wasm")).output(&["ctl", "reload", "own"]);
+    assert_eq!(refused.code, 1);
+    assert_contains(refused.stderr, &["covers a component", "out/own.wasm"]);
+}
+
+#[test]
 fn a_folder_that_is_missing_is_refused_before_any_start() {
     let outcome = plugin("allow.read.'/in' = 'nowhere'").output(&["run", "--events", "-"]);
     assert_eq!((outcome.code, outcome.stdout.as_str()), (2, ""));

@@ -55,7 +55,7 @@ impl Plan {
                 Err(errors) => errors.into_iter().for_each(|error| problems.add(&manifest, name, error)),
             }
         }
-        for (name, error) in plan::unsafe_writes(&manifest, &platform.loader.cache_dir) {
+        for (name, error) in plan::unsafe_writes(&manifest, &blueprints, &platform.loader.cache_dir) {
             problems.add(&manifest, name, error);
         }
 

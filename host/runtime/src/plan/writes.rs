@@ -3,19 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::Blueprint;
 use crate::error::LoadError;
 use crate::manifest::{Manifest, Wasm};
 
 /// An error for each writable folder that covers such a file, with the name of its component.
-pub(crate) fn unsafe_writes<'a>(manifest: &'a Manifest, cache_dir: &Path) -> Vec<(&'a str, LoadError)> {
-    let components = manifest.components.values();
-    let grants: Vec<_> =
-        components.flat_map(|it| it.settings.allow.write.iter().map(move |folder| (&*it.name, &folder.host))).collect();
+///
+/// It takes the settings from `blueprints`, since a reload of one component leaves the others with those that they had.
+pub(crate) fn unsafe_writes<'a>(
+    manifest: &Manifest,
+    blueprints: &'a [Blueprint],
+    cache_dir: &Path,
+) -> Vec<(&'a str, LoadError)> {
+    let components = blueprints.iter();
+    let grants: Vec<_> = components
+        .flat_map(|it| it.settings.allow.write.iter().map(move |folder| (&*it.planned.name, &folder.host)))
+        .collect();
     if grants.is_empty() {
         return Vec::new();
     }
     let cache = std::path::absolute(cache_dir).unwrap_or_else(|_| cache_dir.to_owned());
-    let (files, real_cache) = (trusted_files(manifest, &cache), resolved(&cache));
+    let (files, real_cache) = (trusted_files(manifest, blueprints, &cache), resolved(&cache));
     // A link on the way to a file could be turned to point elsewhere, so each step of its path counts.
     let mut steps = BTreeMap::new();
     for file @ (_, path) in &files {
@@ -33,13 +41,13 @@ pub(crate) fn unsafe_writes<'a>(manifest: &'a Manifest, cache_dir: &Path) -> Vec
 }
 
 /// The cache comes first.
-fn trusted_files(manifest: &Manifest, cache: &Path) -> Vec<(&'static str, PathBuf)> {
+fn trusted_files(manifest: &Manifest, blueprints: &[Blueprint], cache: &Path) -> Vec<(&'static str, PathBuf)> {
     let mut files = vec![("the compile cache", cache.to_owned())];
     files.extend(manifest.path.clone().map(|path| ("the manifest", path)));
     files.extend(std::env::current_exe().map(|path| ("the host's binary", path)));
     files.extend(manifest.inputs.files.iter().map(|path| ("the file of a secret", path.clone())));
     files.extend(manifest.admin.control.clone().map(|path| ("the control socket", path)));
-    for settings in manifest.components.values().map(|component| &component.settings) {
+    for settings in blueprints.iter().map(|blueprint| &blueprint.settings) {
         if let Wasm::File(path) = &settings.wasm {
             files.push(("a component", path.clone()));
         }
