@@ -49,8 +49,10 @@ fn requests_overlap_in_one_instance_and_end_in_any_order() {
 fn a_full_instance_queues_callers_and_a_full_queue_refuses_them() {
     let host = api("limits = { queue = 2, call = '10m' }").start();
     let script = "log inside; quiet wait drain; count n";
-    let requests: Vec<_> = (0..CALLS_AT_ONCE + 2).map(|_| begin(&host, "api", script)).collect();
+    // The guest's first unit of work can still hold a place, so the queue is filled only once these are all inside.
+    let mut requests: Vec<_> = (0..CALLS_AT_ONCE).map(|_| begin(&host, "api", script)).collect();
     host.wait_nth_log("inside", CALLS_AT_ONCE);
+    requests.extend((0..2).map(|_| begin(&host, "api", script)));
     wait_queued(&host, 2);
     assert_eq!(begin(&host, "api", script).wait().status, 503);
     assert_eq!(host.log().matches("inside").count(), CALLS_AT_ONCE);
