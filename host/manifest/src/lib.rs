@@ -27,7 +27,7 @@ pub use parse::{Inputs, Secret};
 pub use reader::Reader;
 pub use schema::json_schema;
 pub use settings::allow::{Allow, Folder};
-pub use settings::component::{Limits, OnFailure, Reload, Restart, Run, Settings, Tls, Wasm};
+pub use settings::component::{Limits, OnFailure, Recycle, Reload, Restart, Run, Settings, Share, Tls, Wasm};
 pub use settings::order::Order;
 pub use settings::signal::Signal;
 pub use settings::system::{Admin, Cpu, Engine, OnStopFailure, Shutdown, Timeouts};

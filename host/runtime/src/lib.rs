@@ -48,10 +48,10 @@ pub use component::CallError;
 pub use cotillion_manifest as manifest;
 pub use error::LoadError;
 pub use host::{Host, Inspection, Interface, Loader, Plan, Progress, ReloadError, Reloaded, Reloading, shutdown_time};
-pub use instance::{ComponentInfo, Definer, Ending, Extension, ExtensionState, InstanceInfo, StoreData};
+pub use instance::{ComponentInfo, Definer, Ending, Extension, ExtensionState, InstanceInfo, MOST_AT_ONCE, StoreData};
 pub use link::{Handle, Provider};
 pub use manifest::{Diagnostic, Manifest};
 pub use plan::{Kind, Link, Planned};
-pub use telemetry::{Latencies, Stats};
+pub use telemetry::{Busy, Latencies, Stats};
 /// The version that extensions and providers must use.
 pub use wasmtime;

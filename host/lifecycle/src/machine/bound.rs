@@ -35,7 +35,7 @@ impl Machine {
         let system = settings.timeouts.stop;
         // Once the system's limit has expired, all the stops that are left share the overtime.
         let cap = |time: Duration| system.map_or(time, |limit| time.min(limit + OVERTIME));
-        let stop = |position| options(position).timeouts.stop.or(system).unwrap_or(AWAITED_STOP);
+        let stop = |at| options(at).patience().or(options(at).timeouts.stop).or(system).unwrap_or(AWAITED_STOP);
         let stops = cap(root.slowest_path(&stop));
 
         let start = |at| options(at).timeouts.start.or(system).unwrap_or(AWAITED_START) + options(at).abort_grace;

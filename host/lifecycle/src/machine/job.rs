@@ -1,7 +1,5 @@
 //! What a launch and a retirement have in common.
 
-use std::ops::Range;
-
 use super::launch::Launch;
 use super::retire::Retirement;
 use super::version::Instance;
@@ -108,13 +106,10 @@ impl Machine {
         }
     }
 
-    pub(super) fn indexes(&self, scope: &Scope) -> Range<usize> {
-        let all = 0..self.versions[&scope.version].slots.len();
-        scope.index.map_or(all, |index| index as usize..index as usize + 1)
-    }
-
     pub(super) fn instances_in(&self, scope: &Scope) -> impl Iterator<Item = &Instance> {
-        self.versions[&scope.version].slots[self.indexes(scope)].iter().filter_map(|slot| slot.instance.as_ref())
+        let slots = &self.versions[&scope.version].slots;
+        let indexes = scope.index.map_or(0..slots.len(), |index| index as usize..index as usize + 1);
+        slots[indexes].iter().filter_map(|slot| slot.instance.as_ref())
     }
 
     pub(super) fn select(&self, scope: &Scope, which: impl Fn(&Instance) -> bool) -> Vec<InstanceId> {

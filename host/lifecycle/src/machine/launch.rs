@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::job::{Outcome, Scope, Work};
 use super::version::{Departure, Instance, InstanceState, Stage};
-use super::{Action, Effect, InstanceId, Machine, START, Ticket};
+use super::{Action, Effect, InstanceId, Machine, Options, START, Ticket};
+use crate::pool::OperationId;
 use crate::{Error, ErrorKind, EventKind, Reason, defaults};
 
 pub(super) struct Launch {
@@ -26,12 +27,12 @@ enum Step {
 }
 
 impl Machine {
-    pub(super) fn launch(&mut self, mut scope: Scope) {
+    pub(super) fn launch(&mut self, mut scope: Scope) -> OperationId {
         let order = self.versions[&scope.version].order.clone().unwrap_or_else(|| self.tree.order.clone());
         let (id, version_id) = (self.operation_id(), scope.version);
         let version = self.edit(version_id);
         let (options, operation) = (&version.options, version.paused.unwrap_or(scope.parent.0));
-        let (has_start, is_abortable) = (options.has_start, options.abortable == Some(true));
+        let (has_start, is_abortable, count) = (options.has_start, options.abortable == Some(true), options.instances);
         if scope.index.is_none() {
             version.enter(Stage::Starting);
         }
@@ -40,14 +41,15 @@ impl Machine {
             self.emit(version_id, if has_start { EventKind::ComponentStartInitiated } else { missing });
         }
         scope.announces &= has_start;
-        for index in self.indexes(&scope) {
-            let instance = InstanceId { version: version_id, index: index as u32, serial: self.ticket().0 };
+        for index in scope.index.map_or(0..count, |index| index..index + 1) {
+            let instance = InstanceId { version: version_id, index, number: index % count, serial: self.ticket().0 };
             let state = InstanceState::Starting { is_abortable, aborted: None };
-            self.edit(version_id).slots[index].instance = Some(Instance { id: instance, state, job: Some(id) });
+            self.edit(version_id).slots[index as usize].instance = Some(Instance::new(instance, state, Some(id)));
             self.act(Action::Start { instance, order: order.clone(), operation });
         }
         let launch = Launch { step: Step::Starting, failure: None, is_aborted: false, is_overdue: false };
         self.spawn(id, scope, Work::Launch(launch));
+        id
     }
 
     pub(super) fn set_abortable(&mut self, id: InstanceId, is_abortable: bool) {
@@ -137,7 +139,12 @@ impl Machine {
             launch.failure.get_or_insert(error);
         }
         if let Some(reason) = scope.interruption.clone().or(launch.failure.clone()) {
-            let grace = self.versions[&scope.version].options.abort_grace;
+            let Options { abort_grace: grace, critical, .. } = self.versions[&scope.version].options;
+            let is_abandoned = !critical
+                && scope.interruption.is_some()
+                && self.is_stopping()
+                && self.instances_in(scope).any(is_starting)
+                && self.reached(scope.began + defaults::NOT_CRITICAL);
             for id in self.select(scope, |_| true) {
                 let now = self.now;
                 let is_over = match self.instance(id).map(|instance| &mut instance.state) {
@@ -148,7 +155,10 @@ impl Machine {
                         launch.is_aborted |= is_over;
                         is_over
                     }
-                    Some(InstanceState::Starting { .. }) => launch.is_overdue || self.cut.is_some(),
+                    Some(InstanceState::Starting { .. }) => {
+                        launch.is_aborted |= is_abandoned;
+                        is_abandoned || launch.is_overdue || self.cut.is_some()
+                    }
                     _ => false,
                 };
                 if is_over {
@@ -161,11 +171,12 @@ impl Machine {
 
     /// Returns the error once the version's own limit, or the one that stands in for it, has run out.
     fn start_expiry(&mut self, scope: &Scope) -> Option<Error> {
-        let system = self.settings.timeouts;
-        let (since, limit): (_, Duration) = match self.versions[&scope.version].options.timeouts.start {
+        let (system, options) = (self.settings.timeouts, &self.versions[&scope.version].options);
+        let (since, limit): (_, Duration) = match options.timeouts.start {
             Some(own) => (scope.began, own),
             None if scope.parent.0 != START => (scope.began, system.start.unwrap_or(defaults::AWAITED_START)),
             None if system.stop.is_some() && self.is_stopping() => return None,
+            None if options.is_bounded && system.start.is_none() => (scope.began, defaults::AWAITED_START),
             None => (self.bounded?.max(scope.began), defaults::AWAITED_START),
         };
         self.reached(since + limit).then(|| self.versions[&scope.version].timed_out(limit, "starting"))
@@ -182,10 +193,13 @@ impl Machine {
 
     fn admit(&mut self, scope: &Scope) -> Outcome {
         for id in self.select(scope, |_| true) {
-            let instance = Instance { id, state: InstanceState::Serving { since: self.now }, job: None };
+            let instance = Instance::new(id, InstanceState::Serving { since: self.now }, None);
             let slot = &mut self.edit(id.version).slots[id.index as usize];
             (slot.instance, slot.repair) = (Some(instance), None);
             self.act(Action::Admit(id));
+            if scope.interruption.is_none() {
+                self.recall_predecessor(id);
+            }
         }
         if scope.index.is_none() {
             let version = self.edit(scope.version);

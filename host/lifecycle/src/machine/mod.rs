@@ -353,6 +353,19 @@ impl Machine {
         self.versions[&version].status()
     }
 
+    fn is_critical(&self, version: VersionId) -> bool {
+        self.versions[&version].options.critical
+    }
+
+    pub fn start_limit(&self, version: VersionId) -> Option<Duration> {
+        self.versions.get(&version)?.options.timeouts.start.or(self.settings.timeouts.start)
+    }
+
+    /// See [`Options::patience`].
+    pub fn patience(&self, version: VersionId) -> Option<Duration> {
+        self.versions.get(&version)?.options.patience()
+    }
+
     /// `None` unless the version is between the end of its start and its turn to stop.
     pub fn is_critical_if_serving(&self, version: VersionId) -> Option<bool> {
         self.versions.get(&version).filter(|it| it.stage() == Stage::Serving).map(|it| it.options.critical)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Rollback;
 use crate::order::Order;
 use crate::pool::{OperationId, Route, VersionId};
-use crate::{Backoff, Error, EventKind, HookKind, OnFailure, OnStopFailure, Timeouts};
+use crate::{Backoff, Error, EventKind, HookKind, OnFailure, OnStopFailure, Timeouts, defaults};
 
 /// The settings of a system.
 pub(crate) struct Settings {
@@ -31,6 +31,8 @@ pub(crate) struct Options {
     pub backoff: Backoff,
     pub critical: bool,
     pub stop_first: bool,
+    /// Its start and its stop have a limit even when nothing else is waiting for them.
+    pub is_bounded: bool,
     pub has_start: bool,
     pub has_stop: bool,
     pub is_callable: bool,
@@ -38,6 +40,13 @@ pub(crate) struct Options {
     pub uses: Option<BTreeSet<String>>,
     /// The versions of other components that cannot call it.
     pub excluded: Arc<[VersionId]>,
+}
+
+impl Options {
+    /// For a component that is not critical, how long each step of a shutdown waits for it.
+    pub fn patience(&self) -> Option<Duration> {
+        (!self.critical).then(|| self.timeouts.stop.unwrap_or(defaults::NOT_CRITICAL))
+    }
 }
 
 /// A definition of all the components.
@@ -56,7 +65,10 @@ pub(crate) enum Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct InstanceId {
     pub version: VersionId,
+    /// Its slot.
     pub index: u32,
+    /// Which of the component's instances it is. One that is being renewed shares this with its successor.
+    pub number: u32,
     /// Tells it from those that had its index before.
     pub serial: u64,
 }
@@ -78,6 +90,12 @@ pub enum Cause {
     /// It lives, but holds something of a dead instance. It is stopped and replaced at once and
     /// uncounted, under any policy, and there is no `component_failed`.
     Stale,
+    /// It lives, but one of its calls will never end. Under [`OnFailure::Restart`] it is renewed, uncounted.
+    Overdue,
+    /// It works, but has done enough. It is renewed under any policy, and there is no `component_failed`.
+    ///
+    /// To renew an instance is to start its successor first, and then to drain and stop it.
+    Worn,
     /// Something that it can do without has died, such as the instance for one request.
     /// This is the event and nothing more.
     Contained,
@@ -176,6 +194,8 @@ pub(crate) enum Effect {
     Hooks(Option<VersionId>, HookKind, String),
     /// Waits until nothing needs a version, having closed its listeners if `close`. What is left at the timeout is cut.
     Drain { version: VersionId, close: bool, leaves: bool },
+    /// Drains one instance whose successor is serving, with its drain and shutdown hooks.
+    Recall(InstanceId),
     /// Waits for the calls in a paused version, and cuts nothing.
     Quiesce(VersionId),
     /// Closes every listener, and waits for every request.

@@ -1,8 +1,10 @@
 //! Draining the instances of one version, stopping them, and killing what is left.
 
+use std::time::Duration;
+
 use super::job::{Outcome, Scope, Work};
 use super::version::{Departure, Instance, InstanceState, Stage};
-use super::{Action, Effect, InstanceId, Machine, Ticket};
+use super::{Action, Effect, InstanceId, Machine, Phase, Ticket};
 use crate::{Error, ErrorKind, EventKind, HookKind, Reason, defaults};
 
 pub(super) struct Retirement {
@@ -16,6 +18,8 @@ enum Step {
     DrainHooks(Ticket),
     Draining(Ticket),
     ShutdownHooks(Ticket),
+    /// Draining one instance that has been renewed.
+    Recalling(Ticket),
     /// Waiting for the repairs of its instances to end.
     Settling,
     /// With the first failure so far.
@@ -27,6 +31,10 @@ enum Step {
 impl Retirement {
     pub fn is_stopping(&self) -> bool {
         matches!(self.step, Step::Stopping(_) | Step::Killing(_))
+    }
+
+    pub fn is_recalling(&self) -> bool {
+        matches!(self.step, Step::Recalling(_))
     }
 }
 
@@ -54,7 +62,19 @@ impl Machine {
         let mut cut = if departure == Departure::Shutdown { scope.interruption.take() } else { self.cut.clone() };
         loop {
             *step = match step {
-                Step::New if departure == Departure::Failed => self.begin_stops(scope),
+                Step::New if departure == Departure::Failed => {
+                    match self.select(scope, |it| matches!(it.state, InstanceState::Draining))[..] {
+                        [id] if self.phase != Phase::Stopping => Step::Recalling(self.run(Effect::Recall(id))),
+                        _ => self.begin_stops(scope),
+                    }
+                }
+                Step::Recalling(ticket) => {
+                    match cut.is_some() || scope.interruption.is_some() {
+                        true => self.cancel(*ticket),
+                        false => _ = self.result_of(*ticket)?,
+                    }
+                    self.begin_stops(scope)
+                }
                 Step::New if departure == Departure::Shutdown && !self.versions[&version].needs_drain => Step::Settling,
                 Step::New if self.versions[&version].tied.iter().any(|it| self.retiring.contains(it)) => return None,
                 Step::New => {
@@ -98,7 +118,7 @@ impl Machine {
                     let late =
                         if is_over { None } else { Some(cut.take().or_else(|| self.stop_expiry(scope, departure))?) };
                     let result = late.or(failure.take()).map_or(Ok(()), Err);
-                    let is_left_up = self.instances_in(scope).any(Instance::needs_stop);
+                    let is_left_up = self.is_critical(version) && self.instances_in(scope).any(Instance::needs_stop);
                     if is_left_up && departure == Departure::Shutdown && !self.stop_carries_on() {
                         return Some(self.end_stops(scope, result));
                     }
@@ -182,11 +202,19 @@ impl Machine {
 
     /// Returns the error once the version's own limit, or the one that stands in for it, has run out.
     fn stop_expiry(&mut self, scope: &Scope, departure: Departure) -> Option<Error> {
-        let system = self.settings.timeouts.stop;
-        let (since, limit) = match self.versions[&scope.version].options.timeouts.stop {
+        let (system, options) = (self.settings.timeouts.stop, &self.versions[&scope.version].options);
+        let (since, limit) = match options.timeouts.stop {
+            // However many of these hang, most of the system's limit is left for the others.
+            _ if departure == Departure::Shutdown
+                && let Some(patience) = options.patience() =>
+            {
+                let left = self.stop_deadline().map_or(Duration::MAX, |end| end.saturating_sub(scope.began));
+                (scope.began, patience.min(left / 4))
+            }
             Some(own) => (scope.began, own),
             None if departure != Departure::Shutdown => (scope.began, system.unwrap_or(defaults::AWAITED_STOP)),
             None if system.is_some() => return None,
+            None if options.is_bounded => (scope.began, defaults::AWAITED_STOP),
             None => (self.bounded?.max(scope.began), defaults::AWAITED_STOP),
         };
         self.reached(since + limit).then(|| self.versions[&scope.version].timed_out(limit, "stopping"))

@@ -1,12 +1,14 @@
 //! The start of the whole system, and its warm-up.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::job::{Outcome, Work};
 use super::{Action, Effect, Machine, Milestone, Phase, START, STOP, Ticket, Time, not_running};
 use crate::model::wording::{list, millis};
 use crate::order::{Direction, Failure, Next, Walk};
-use crate::{Error, ErrorKind, EventKind, HookKind, Reason};
+use crate::pool::OperationId;
+use crate::{Error, ErrorKind, EventKind, HookKind, Reason, defaults};
 
 /// What the stop after a failed start is.
 #[derive(Clone, PartialEq)]
@@ -43,6 +45,8 @@ pub(super) struct Start {
     began: Time,
     /// The first of a stop, the system's limit and a report, which fixes the skips' reason and the caller's error.
     interruption: Option<(Reason, Error)>,
+    /// The launches of components that are not critical: each one's position, and when the walk goes on without it.
+    optional: VecDeque<(OperationId, usize, Time)>,
 }
 
 impl Machine {
@@ -106,7 +110,7 @@ impl Machine {
         }
         self.warm_up.1.append(&mut request.warm_tickets);
         let walk = Walk::new(&self.tree.order.root, Direction::Start);
-        self.start = Some(Start { request, walk, began: self.now, interruption: None });
+        self.start = Some(Start { request, walk, began: self.now, interruption: None, optional: VecDeque::new() });
         (self.phase, self.passes) = (Phase::Starting, 0);
         self.act(Action::Reset);
         self.emit_for_system(EventKind::SystemStartInitiated);
@@ -139,15 +143,36 @@ impl Machine {
         let Some(mut start) = self.start.take() else { return };
         let tree = self.tree.clone();
         for (position, outcome) in self.ended_jobs() {
-            let names = vec![tree.order.names[position].clone()];
-            let error = if let Outcome::Failed(error) = outcome { Some(error) } else { None };
+            let (version, names) = (tree.versions[position], vec![tree.order.names[position].clone()]);
+            let mut error = if let Outcome::Failed(error) = outcome { Some(error) } else { None };
+            if let Some(error) = error.take_if(|_| !self.is_critical(version)).filter(|_| !self.is_stopping()) {
+                self.adopt(version, Err(error));
+            }
             start.walk.finish(position, error.map(|error| Failure { names, error, halts: true }));
         }
-        while let Some(next) = start.walk.next(start.interruption.is_some(), false) {
-            match next {
-                Next::Visit(position) => self.launch(self.scope(tree.versions[position], None, position, true)),
-                Next::Skip(position) => self.skip_start(position, Reason::Failure),
+        // However many of them hang, the others have a good part of the system's limit.
+        let left = self.settings.timeouts.start.map(|limit| (start.began + limit).saturating_sub(self.now));
+        let patience = defaults::NOT_CRITICAL.min(left.unwrap_or(Duration::MAX) / 4);
+        loop {
+            while let Some(next) = start.walk.next(start.interruption.is_some(), false) {
+                match next {
+                    Next::Visit(position) => {
+                        let version = tree.versions[position];
+                        let job = self.launch(self.scope(version, None, position, true));
+                        start.optional.extend((!self.is_critical(version)).then_some((
+                            job,
+                            position,
+                            self.now + patience,
+                        )));
+                    }
+                    Next::Skip(position) => self.skip_start(position, Reason::Failure),
+                }
             }
+            while start.optional.pop_front_if(|(job, ..)| !self.jobs.contains_key(job)).is_some() {}
+            let is_late = |(.., end): &mut (_, _, Time)| !self.is_stopping() && self.reached(*end);
+            let Some((job, position, _)) = start.optional.pop_front_if(is_late) else { break };
+            self.adopt(tree.versions[position], Ok(job));
+            start.walk.finish(position, None);
         }
         match start.walk.outcome() {
             Some((failure, unreached)) => self.end_start(start, failure, unreached),

@@ -147,9 +147,10 @@ impl Machine {
         (self.phase, stop.limited) = (Phase::Stopping, Some(self.now));
         self.interrupt_jobs(&stop.interruption, |machine, Job { scope, work }| match work {
             Work::Launch(_) if scope.parent.0 != START && scope.index.is_none() => {
-                !machine.has_running_dependents(scope.version)
+                !(machine.is_critical(scope.version) && machine.has_running_dependents(scope.version))
             }
-            _ => !matches!(work, Work::Retirement(_)),
+            Work::Retirement(retirement) => retirement.is_recalling(),
+            _ => true,
         });
         self.wake_replacements();
         Step::Settling
@@ -216,6 +217,7 @@ impl Machine {
             let version = &self.versions[&tree.versions[position]];
             match outcome {
                 Outcome::Aborted => walk.leave_out(position),
+                _ if !version.options.critical => walk.finish(position, None),
                 // The system's timeout is one error, however many stops it ends.
                 Outcome::Failed(error) if !timeouts.iter().any(|it| it.error.message() == error.message()) => {
                     // Halting is for the sake of a next try, and one that died in its stop can have none.
@@ -326,6 +328,12 @@ impl Machine {
 
     pub(super) fn is_stop_overdue(&self) -> bool {
         self.stop.as_ref().is_some_and(Stop::is_overdue)
+    }
+
+    /// When the system's limit on the stop under way runs out, with its overtime once that has begun.
+    pub(super) fn stop_deadline(&self) -> Option<Time> {
+        let stop = self.stop.as_ref()?;
+        Some(stop.limited? + self.settings.timeouts.stop? + defaults::OVERTIME * stop.timeouts.len().min(1) as u32)
     }
 
     pub(super) fn stop_carries_on(&self) -> bool {

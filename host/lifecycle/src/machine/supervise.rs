@@ -13,15 +13,18 @@ impl Machine {
         let Some(instance) = self.instance(id) else { return };
         let (uptime, is_stopping) = match instance.state {
             InstanceState::Dying | InstanceState::Stopped { result: Ok(()), .. } => return,
+            _ if cause == Cause::Worn => return self.renew(id),
             _ if cause == Cause::Contained => return self.record_failure(id.version, error),
             InstanceState::Starting { .. } | InstanceState::Started => return self.fail_launch(id, error, !died),
             InstanceState::Serving { since } => (Some(now - since), false),
             _ => (None, instance.job.is_some()),
         };
+        let is_repeated = died && instance.is_overdue;
+        instance.is_overdue |= cause == Cause::Overdue;
         let (version, is_current) = (&self.versions[&id.version], self.is_in_tree(id.version));
         let is_new = !is_current && version.paused.is_some();
-        let is_handled = version.slots[id.index as usize].repair.is_some() || !version.is_supervised;
-        if cause != Cause::Stale && (died || is_current || is_new) {
+        let is_handled = version.has_successor_for(id.index) || !version.is_supervised;
+        if cause != Cause::Stale && !is_repeated && (died || is_current || is_new) {
             self.record_failure(id.version, error.clone());
         }
         if died && is_stopping {
@@ -48,14 +51,16 @@ impl Machine {
             policy => policy,
         };
         let replaces = matches!(policy, OnFailure::Restart | OnFailure::RestartDependents);
-        let is_counted = !matches!(cause, Cause::DiedInCall | Cause::Stale);
+        let is_counted = !matches!(cause, Cause::DiedInCall | Cause::Stale | Cause::Overdue);
         // Listeners open before the start has ended, and a client must not be able to fail it.
-        if self.phase == Phase::Starting && cause != Cause::Stale && !(replaces && !is_counted && has_clients) {
+        let is_excused = !version.options.critical || cause == Cause::Stale || replaces && !is_counted && has_clients;
+        if self.phase == Phase::Starting && !is_excused {
             return self.fail_start(error);
         }
         match policy {
             _ if !matches!(self.phase, Phase::Starting | Phase::Running | Phase::Draining) => return,
             OnFailure::Ignore => return,
+            OnFailure::Restart if cause == Cause::Overdue => return self.renew(id),
             OnFailure::Exit => return self.exit_for(id.version, error),
             OnFailure::Restart | OnFailure::RestartDependents | OnFailure::RestartSystem => {}
         }

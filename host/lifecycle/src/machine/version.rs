@@ -52,7 +52,7 @@ pub(super) struct Version {
     pub order: Option<Arc<Order>>,
     /// `Started`, or else the reason with which a stop skips it.
     pub status: Reason,
-    /// One for each instance that it should have.
+    /// One for each instance that it should have. Once any is renewed, each has a twin in a second half.
     pub slots: Vec<Slot>,
     pub dependencies: BTreeMap<String, Dependency>,
     /// The versions that were retiring already when it was replaced, and that cannot work without it.
@@ -75,6 +75,8 @@ pub(super) struct Version {
     pub blocked_repairs: u32,
     /// Whether it has served since its requests and shutdown hooks were last seen to.
     pub needs_drain: bool,
+    /// Whether the system's start has gone on without waiting for this one's.
+    pub is_late: bool,
     route: Route,
 }
 
@@ -90,6 +92,16 @@ pub(super) struct Instance {
     pub state: InstanceState,
     /// The job to wake when its state changes.
     pub job: Option<OperationId>,
+    pub renewal: Option<Renewal>,
+    /// Its death would be the same failure again.
+    pub is_overdue: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Renewal {
+    /// Its predecessor still has the twin slot.
+    Wanted,
+    Begun,
 }
 
 pub(super) enum InstanceState {
@@ -103,6 +115,8 @@ pub(super) enum InstanceState {
     Serving {
         since: Time,
     },
+    /// Its successor has taken its callers.
+    Draining,
     Stopping,
     /// Its stop has ended, and no job has taken the result.
     Stopped {
@@ -115,6 +129,10 @@ pub(super) enum InstanceState {
 }
 
 impl Instance {
+    pub fn new(id: InstanceId, state: InstanceState, job: Option<OperationId>) -> Self {
+        Self { id, state, job, renewal: None, is_overdue: false }
+    }
+
     pub fn is_serving(&self) -> bool {
         matches!(self.state, InstanceState::Serving { .. })
     }
@@ -145,6 +163,7 @@ impl Version {
             is_supervised: false,
             blocked_repairs: 0,
             needs_drain: false,
+            is_late: false,
             route: Route::Down,
             options,
         }
@@ -181,7 +200,24 @@ impl Version {
     }
 
     pub fn is_being_repaired(&self) -> bool {
-        self.slots.iter().any(|slot| slot.repair.is_some())
+        let is_covered = |index| self.serving_twin(index).is_some();
+        (0..).zip(&self.slots).any(|(index, slot)| slot.repair.is_some() && !is_covered(index))
+    }
+
+    pub fn twin_of(&self, index: u32) -> u32 {
+        (index + self.options.instances) % (2 * self.options.instances)
+    }
+
+    pub fn serving_twin(&self, index: u32) -> Option<&Instance> {
+        self.slots.get(self.twin_of(index) as usize)?.instance.as_ref().filter(|it| it.is_serving())
+    }
+
+    /// Whether another instance is coming to take the place of this one.
+    pub fn has_successor_for(&self, index: u32) -> bool {
+        let slot = &self.slots[index as usize];
+        let is_renewed = slot.instance.as_ref().is_some_and(|it| it.renewal == Some(Renewal::Begun));
+        let twin = self.slots.get(self.twin_of(index) as usize);
+        slot.repair.is_some() || is_renewed && twin.is_some_and(|twin| twin.repair.is_some())
     }
 
     /// Whether its dependents must wait for it before they start again.
@@ -204,7 +240,7 @@ impl Version {
             Stage::Serving if self.instances().any(Instance::is_serving) => ComponentState::Running,
             Stage::Serving if self.blocked_repairs == 0 && self.is_being_repaired() => ComponentState::Restarting,
             Stage::Serving => ComponentState::Failed,
-            _ if self.returning.is_some() => ComponentState::Restarting,
+            _ if self.returning.is_some() && !self.is_late => ComponentState::Restarting,
             Stage::Starting => ComponentState::Starting,
             Stage::Retiring(_) => ComponentState::Stopping,
             Stage::Stopped if self.status == Reason::Failure => ComponentState::Failed,

@@ -37,6 +37,8 @@ pub struct Error {
     errors: Vec<Error>,
     #[serde(skip_serializing_if = "Option::is_none")]
     backtrace: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<Arc<str>>,
     #[serde(skip)]
     original: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -44,7 +46,7 @@ pub struct Error {
 impl Error {
     /// An error with exactly this message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into(), errors: Vec::new(), backtrace: None, original: None }
+        Self { kind, message: message.into().into(), errors: Vec::new(), backtrace: None, call: None, original: None }
     }
 
     /// A component's own error, with its sources in the message. An `Error` is passed on as it is.
@@ -67,6 +69,18 @@ impl Error {
     pub fn with_backtrace(mut self, backtrace: String) -> Self {
         self.backtrace = Some(backtrace.into());
         self
+    }
+
+    /// Says which call it ended.
+    #[must_use]
+    pub fn with_call(mut self, call: String) -> Self {
+        self.call = Some(call.into());
+        self
+    }
+
+    /// The call that it ended: a function and its caller, or a method and a path.
+    pub fn call(&self) -> Option<&str> {
+        self.call.as_deref()
     }
 
     /// Where it came from.

@@ -132,11 +132,17 @@ pub struct Status {
     pub name: String,
     /// Its state.
     pub state: SystemState,
+    /// Whether it should get traffic, going by the latest run of each check.
+    pub ready: bool,
     /// Since it was built.
     #[serde(rename = "uptimeMs", serialize_with = "as_millis")]
     pub uptime: Duration,
     /// In declared order.
     pub components: Vec<ComponentStatus>,
+    /// The latest result of each readiness check that has run.
+    pub readiness_checks: Vec<Check>,
+    /// The same for liveness.
+    pub liveness_checks: Vec<Check>,
     /// The last warm-up of the whole system.
     pub warmup: Option<Report>,
     /// The last run of its drain hooks.
@@ -216,6 +222,9 @@ pub struct HookReport {
     /// It was late, or never reached.
     #[serde(skip_serializing_if = "Not::not")]
     pub timed_out: bool,
+    /// It was never reached.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub skipped: bool,
 }
 
 /// How the wait for requests went.
@@ -227,6 +236,9 @@ pub struct RequestsReport {
     pub in_flight: usize,
     /// How many were left at the drain timeout.
     pub cut: usize,
+    /// The components that had those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cut_in: Vec<String>,
     /// Whether the drain timeout ran out.
     pub timed_out: bool,
     /// How long the wait was.

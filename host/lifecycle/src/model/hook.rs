@@ -1,5 +1,6 @@
 //! Checks, warm-up steps, and drain and shutdown hooks, as a component registers them.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,6 +80,12 @@ impl Hook {
         self
     }
 
+    /// Shortens its timeout, if that is above `limit`.
+    pub fn at_most(mut self, limit: Duration) -> Self {
+        self.timeout = self.timeout.min(limit);
+        self
+    }
+
     /// For checks: whether a failure changes the verdict.
     pub fn critical(mut self, critical: bool) -> Self {
         self.critical = critical;
@@ -93,16 +100,18 @@ impl Hook {
 }
 
 /// One run of a hook.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct HookCall {
     reason: Option<Arc<str>>,
-    /// When it got an instance; `None` while it is queued.
-    running_since: Arc<Mutex<Option<Instant>>>,
+    /// How long it has run.
+    clock: Arc<Mutex<Clock>>,
 }
+
+type Clock = Box<dyn Fn() -> Duration + Send>;
 
 impl HookCall {
     pub(crate) fn new(reason: Option<&str>) -> Self {
-        Self { reason: reason.map(Arc::from), running_since: Arc::new(Mutex::new(Some(Instant::now()))) }
+        Self { reason: reason.map(Arc::from), clock: Arc::new(Mutex::new(from_now())) }
     }
 
     /// Why the drain or shutdown began.
@@ -113,14 +122,29 @@ impl HookCall {
     /// Says that a check is waiting for a busy instance, until the guard is dropped. That time
     /// makes the check stale rather than late.
     pub fn queued(&self) -> Queued {
-        *self.running_since.lock() = None;
+        self.time_with(|| Duration::ZERO);
         Queued(self.clone())
     }
 
-    /// How long it has had an instance, if it has one.
-    pub(crate) fn running_for(&self) -> Option<Duration> {
-        self.running_since.lock().map(|since| since.elapsed())
+    /// Has `clock` say how long a check has run, where it shares its instance or its core with other work.
+    pub fn time_with(&self, clock: impl Fn() -> Duration + Send + 'static) {
+        *self.clock.lock() = Box::new(clock);
     }
+
+    pub(crate) fn running_for(&self) -> Duration {
+        self.clock.lock()()
+    }
+}
+
+impl fmt::Debug for HookCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HookCall").field("reason", &self.reason).finish_non_exhaustive()
+    }
+}
+
+fn from_now() -> Clock {
+    let since = Instant::now();
+    Box::new(move || since.elapsed())
 }
 
 /// See [`HookCall::queued`].
@@ -129,6 +153,6 @@ pub struct Queued(HookCall);
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        *self.0.running_since.lock() = Some(Instant::now());
+        *self.0.clock.lock() = from_now();
     }
 }

@@ -12,10 +12,12 @@ pub mod defaults {
     pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
     /// For all the drain hooks together, and again for all the shutdown hooks.
     pub const HOOKS_TIMEOUT: Duration = Duration::from_secs(20);
-    /// For a start that an exit, a restart or a reload waits for.
+    /// For the start of a driven component, and for any that an exit, a restart or a reload waits for.
     pub const AWAITED_START: Duration = Duration::from_secs(60);
-    /// For a stop that an exit, a restart or a reload waits for.
+    /// The same for a stop.
     pub const AWAITED_STOP: Duration = Duration::from_secs(10);
+    /// How long each step of the system's start and stop waits for a component that is not critical.
+    pub const NOT_CRITICAL: Duration = Duration::from_secs(2);
     /// Shared by the stops that are left when the system's limit expires in an exit.
     pub const OVERTIME: Duration = Duration::from_secs(2);
 }

@@ -151,6 +151,21 @@ impl<T: Pooled> Pool<T> {
         self.change(|state| state.close(instance.id()));
     }
 
+    /// Closes an instance unless a loan, a reservation or more than so many calls need it, and returns whether it has.
+    pub fn close_if_idle(&self, instance: &T, but_for: u32) -> bool {
+        self.change(|state| state.is_unneeded(instance.id(), but_for).then(|| state.close(instance.id())).is_some())
+    }
+
+    /// Resolves when no call, loan or reservation needs an instance.
+    pub async fn instance_idle(&self, instance: &T) {
+        self.until(|state| state.is_unneeded(instance.id(), 0)).await;
+    }
+
+    /// Every instance, of every version.
+    pub fn instances(&self) -> Vec<Arc<T>> {
+        self.state.lock().instances().cloned().collect()
+    }
+
     /// Takes away an instance that has ended, and returns whether it was in use.
     pub fn remove(&self, instance: &T) -> bool {
         // The instance is dropped here, with no lock held.

@@ -70,6 +70,11 @@ impl<T: Pooled> Entry<T> {
         request.caller.is_some_and(|(_, caller)| self.loans.iter().any(|(holder, _)| caller.blocks(*holder)))
     }
 
+    fn is_needed(&self, but_for: u32) -> bool {
+        let is_awaited = self.queue.values().any(|(request, _)| request.kind == Kind::Call);
+        self.calls > but_for || is_awaited || !self.loans.is_empty() || self.reservation.is_some()
+    }
+
     /// How much of the capacity, and how many calls, a lease of this kind counts for.
     fn weight(&self, kind: Kind) -> (u32, u32) {
         (if kind == Kind::Exclusive { self.capacity } else { 1 }, matches!(kind, Kind::Call | Kind::Destructor).into())
@@ -232,7 +237,7 @@ impl<T: Pooled> State<T> {
         }
         let is_all_held = |(terms, _): &(Terms, Route)| {
             Some(terms.id) == target
-                && self.of(terms.id).filter(|it| is_held_above(it)).count() == terms.instances as usize
+                && self.of(terms.id).filter(|it| is_held_above(it)).count() >= terms.instances as usize
         };
         match least_busy {
             None if !request.held.is_empty() && self.versions.iter().any(is_all_held) => Err(Refusal::Reserved),
@@ -313,11 +318,17 @@ impl<T: Pooled> State<T> {
     /// A version that is to stop need not be free of work and hooks, which its stop waits for. A paused one must be.
     pub fn is_idle(&self, version: VersionId) -> bool {
         let is_paused = self.is_paused(version);
-        let is_busy = |entry: &Entry<T>| if is_paused { entry.taken > 0 } else { entry.calls > 0 };
-        let is_awaited = |entry: &Entry<T>| entry.queue.values().any(|(request, _)| request.kind == Kind::Call);
         let waits = |request: &Request<'_, T>| request.kind == Kind::Call && self.target(request) == Ok(Some(version));
-        !self.of(version).any(|it| is_busy(it) || is_awaited(it) || !it.loans.is_empty() || it.reservation.is_some())
+        !self.of(version).any(|entry| entry.is_needed(0) || is_paused && entry.taken > 0)
             && !self.queue.values().any(|(request, _)| waits(request))
+    }
+
+    pub fn is_unneeded(&self, id: u64, but_for: u32) -> bool {
+        self.index(id).is_none_or(|index| !self.entries[index].is_needed(but_for))
+    }
+
+    pub fn instances(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.entries.iter().map(|entry| &entry.instance)
     }
 
     pub fn is_wanted(&self, id: u64) -> bool {

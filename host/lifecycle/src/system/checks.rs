@@ -1,6 +1,7 @@
 //! Running a component's readiness and liveness checks.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -20,6 +21,8 @@ pub(super) struct History(Mutex<Runs>);
 struct Runs {
     latest: Option<(Call<Option<String>>, HookCall)>,
     last_answer: Option<Answer>,
+    /// What the latest probe was told.
+    reported: Option<Check>,
     count: usize,
 }
 
@@ -56,7 +59,7 @@ impl Member {
             runners: registration
                 .runners
                 .values()
-                .filter(|it| live.is_serving(it.context.instance()))
+                .filter(|it| live.is_serving(it.context.0.id.index))
                 .cloned()
                 .collect(),
             history: registration.history.clone(),
@@ -66,12 +69,17 @@ impl Member {
 }
 
 impl Due {
-    pub async fn run(self) -> Check {
+    pub fn latest(&self) -> Option<Check> {
+        self.history.0.lock().reported.clone()
+    }
+
+    /// Waits for `patience` at most, though the check goes on.
+    pub async fn run(self, patience: Duration) -> Check {
         let (began, limit) = (Instant::now(), self.hook.timeout);
         let (result, call) = self.join_or_begin();
-        let result = timeout(limit, result).await;
+        let result = timeout(limit.min(patience), result).await;
         // A check that was queued for most of its time says that the instance is busy, not broken.
-        let stale = result.is_err() && call.running_for().is_none_or(|running| running < limit / 2);
+        let stale = result.is_err() && call.running_for() < if patience < limit { limit } else { limit / 2 };
         let timed_out = result.is_err() && !stale;
 
         let mut runs = self.history.0.lock();
@@ -81,20 +89,10 @@ impl Due {
         }
         let Answer { ok, detail } = runs.last_answer.clone().unwrap_or_else(|| Answer {
             ok: self.hook.kind == HookKind::Liveness,
-            detail: Some("every instance is busy".to_owned()),
+            detail: Some(if patience < limit { "it has yet to answer" } else { "every instance is busy" }.to_owned()),
         });
-        drop(runs);
-
-        Check {
-            component: self.component,
-            name: self.hook.name,
-            ok,
-            critical: self.hook.critical,
-            duration: began.elapsed(),
-            detail,
-            timed_out,
-            stale,
-        }
+        let (component, Hook { name, critical, .. }, duration) = (self.component, self.hook, began.elapsed());
+        runs.reported.insert(Check { component, name, ok, critical, duration, detail, timed_out, stale }).clone()
     }
 
     fn join_or_begin(&self) -> (Call<Option<String>>, HookCall) {
@@ -105,9 +103,9 @@ impl Due {
                 Some(result) => runs.last_answer = Some(result.into()),
             }
         }
-        // The instances take turns, so that one that is broken is found.
+        // The instances take turns, so that one that is broken is found. It keeps the turn, so that probes keep failing.
+        runs.count += usize::from(runs.last_answer.as_ref().is_some_and(|answer| answer.ok));
         let runner = self.runners[runs.count % self.runners.len()].clone();
-        runs.count = runs.count.wrapping_add(1);
         let call = HookCall::new(None);
         runs.latest.insert((runner.spawn(call.clone()), call)).clone()
     }

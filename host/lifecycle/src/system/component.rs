@@ -65,6 +65,7 @@ impl Component {
             backoff: Backoff::default(),
             critical: true,
             stop_first: false,
+            is_bounded: driven,
             has_start: driven,
             has_stop: driven,
             is_callable: true,
@@ -154,8 +155,8 @@ impl<T> Component<T> {
         self
     }
 
-    /// If false, neither its checks nor its being down affect the system's health, and giving up
-    /// on it does not end the system.
+    /// If false, nothing that it does fails the system's start, health or stop, and those wait for it
+    /// [only briefly](defaults::NOT_CRITICAL).
     pub fn critical(mut self, critical: bool) -> Self {
         self.definition.options.critical = critical;
         self

@@ -2,18 +2,19 @@
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
 use super::member::Member;
 use super::operation::downcast;
-use super::scope::Scope;
+use super::scope::{Scope, tracker};
 use super::{InFlight, Traffic, Value};
 use crate::machine::{Cause, Dependency, Input, InstanceId};
 use crate::order::Order;
 use crate::pool::OperationId;
-use crate::{BoxError, Error, ErrorKind, Hook, HookCall, HookKind, Signal, SystemState};
+use crate::{BoxError, Error, ErrorKind, Hook, HookCall, HookKind, Signal, SystemState, defaults};
 
 /// One instance's link to its system. Keep a clone for as long as the instance lives.
 #[derive(Clone)]
@@ -28,11 +29,14 @@ pub(super) struct Inner {
     pub calls: Scope,
     /// Its hooks and spawned tasks, which its stop waits for.
     pub work: Scope,
+    /// The requests that it has begun by itself.
+    pub requests: TaskTracker,
     member: Weak<Member>,
     order: Arc<Order>,
     operation: OperationId,
     traffic: Traffic,
-    requests: TaskTracker,
+    /// The same, over its version.
+    all_requests: TaskTracker,
 }
 
 impl Context {
@@ -45,8 +49,22 @@ impl Context {
         runtime: &Handle,
     ) -> Self {
         let (abort, stop, calls, work) = (Signal::new(), Signal::new(), Scope::new(runtime), Scope::new(runtime));
-        let (traffic, requests, member) = (member.traffic.clone(), member.requests.clone(), Arc::downgrade(member));
-        Self(Arc::new(Inner { id, abort, drain, stop, calls, work, member, order, operation, traffic, requests }))
+        let (traffic, requests, all_requests) = (member.traffic.clone(), tracker(), member.requests.clone());
+        let member = Arc::downgrade(member);
+        Self(Arc::new(Inner {
+            id,
+            abort,
+            drain,
+            stop,
+            calls,
+            work,
+            requests,
+            member,
+            order,
+            operation,
+            traffic,
+            all_requests,
+        }))
     }
 
     /// The operation that started this instance. Its calls carry this, to reach the versions that are paused for it.
@@ -61,7 +79,7 @@ impl Context {
 
     /// Which of the component's instances this is, counted from 0.
     pub fn instance(&self) -> u32 {
-        self.0.id.index
+        self.0.id.number
     }
 
     /// Fires when an abortable start should give up.
@@ -155,7 +173,18 @@ impl Context {
 
     /// Keeps a drain waiting until the guard is dropped.
     pub fn begin_request(&self) -> InFlight {
-        self.0.traffic.begin_request().also(self.0.requests.token())
+        self.0.traffic.begin_request().also([self.0.requests.token(), self.0.all_requests.token()])
+    }
+
+    /// Whether any of those guards is alive.
+    pub fn has_requests(&self) -> bool {
+        !self.0.requests.is_empty()
+    }
+
+    /// The limit on this instance's start.
+    pub fn start_limit(&self) -> Duration {
+        let engine = self.0.member.upgrade().and_then(|member| member.engine.upgrade());
+        engine.and_then(|it| it.state.lock().machine.start_limit(self.0.id.version)).unwrap_or(defaults::AWAITED_START)
     }
 
     /// Adds a hook, or replaces the component's hook of the same kind and name. What `run`

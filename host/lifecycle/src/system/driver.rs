@@ -64,6 +64,11 @@ pub trait Instance: Send + Sync + 'static {
     /// Lets calls in: as soon as a first start ends, and after the warm-up of a replacement.
     fn admit(&self) {}
 
+    /// Takes no more callers, since its successor is serving. Resolves when those that it has are done.
+    fn drain(&self) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
     /// Stops it, once its stop signal has fired. Called again if it failed and is retried.
     /// Dropping the future kills it.
     fn stop(&self) -> BoxFuture<'static, Result<(), Error>>;

@@ -15,7 +15,7 @@ use super::engine::Engine;
 use super::member::Member;
 use super::scope::Call;
 use crate::model::wording::millis;
-use crate::{Activity, Error, ErrorKind, Event, EventKind, Hook, HookCall, HookKind, HookReport, Report};
+use crate::{Activity, Error, ErrorKind, Event, EventKind, Hook, HookCall, HookKind, HookReport};
 
 const MAX_HOOKS: usize = 1024;
 const MAX_TEXT: usize = 1024;
@@ -29,7 +29,7 @@ pub(super) struct Registration {
     pub hook: Hook,
     /// Its place in the order of registration, over all components.
     pub rank: u64,
-    /// By instance.
+    /// By the slot of its instance.
     pub runners: BTreeMap<u32, Runner>,
     pub history: Arc<History>,
 }
@@ -83,7 +83,7 @@ impl Member {
             history: Arc::default(),
         });
         registration.hook = hook;
-        let _replaced = registration.runners.insert(context.instance(), Runner { context: context.clone(), function });
+        let _replaced = registration.runners.insert(context.0.id.index, Runner { context: context.clone(), function });
         drop(state);
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Member {
         let present: Vec<_> = contexts.iter().filter(|context| state.has(context)).collect();
         let registration = state.hooks.0.get_mut(&key)?;
         let runners: Vec<_> =
-            present.iter().filter_map(|context| registration.runners.remove(&context.instance())).collect();
+            present.iter().filter_map(|context| registration.runners.remove(&context.0.id.index)).collect();
         let hook = registration.hook.clone();
         if registration.runners.is_empty() {
             state.hooks.0.remove(&key);
@@ -125,16 +125,23 @@ impl Member {
 }
 
 impl Engine {
-    /// Runs these components' hooks one after another, within the hooks timeout.
-    pub(super) async fn run_hooks(&self, members: &[Arc<Member>], kind: HookKind, reason: &str) -> Report {
+    /// Runs these components' hooks one after another, within `limit`: in all their instances, or in `only` one.
+    pub(super) async fn run_hooks(
+        &self,
+        members: &[Arc<Member>],
+        only: Option<&Context>,
+        (kind, reason): (HookKind, &str),
+        limit: Duration,
+    ) -> Vec<HookReport> {
         let (began, mut reports) = (Instant::now(), Vec::new());
         let mut hooks: Vec<_> = members.iter().flat_map(|it| std::iter::repeat(it).zip(it.hooks(kind))).collect();
         hooks.sort_by_key(|(_, (place, _))| *place);
         for (member, (_, name)) in hooks {
-            let budget = self.settings.hooks_timeout.saturating_sub(began.elapsed());
-            reports.extend(self.run_hook(member, kind, &name, &member.contexts(false), Some(reason), budget).await);
+            let contexts = only.map_or_else(|| member.contexts(false), |context| vec![context.clone()]);
+            let budget = limit.saturating_sub(began.elapsed());
+            reports.extend(self.run_hook(member, kind, &name, &contexts, Some(reason), budget).await);
         }
-        Report::new(reports, began.elapsed())
+        reports
     }
 
     /// Runs the warm-up steps of these instances, one step after another.
@@ -183,6 +190,7 @@ impl Engine {
             detail: details.into_iter().flatten().flatten().next(),
             error,
             timed_out,
+            skipped: limit.is_zero(),
         })
     }
 }

@@ -143,10 +143,12 @@ impl Member {
         instance.admit();
     }
 
+    pub fn started(&self, id: InstanceId) -> Option<(Context, Arc<dyn Instance>)> {
+        self.live.lock().get(id).and_then(|it| Some((it.context.clone(), it.started.as_ref()?.0.clone())))
+    }
+
     pub fn stop(self: &Arc<Self>, id: InstanceId) {
-        let running =
-            self.live.lock().get(id).and_then(|it| Some((it.context.clone(), it.started.as_ref()?.0.clone())));
-        let Some((context, instance)) = running else { return };
+        let Some((context, instance)) = self.started(id) else { return };
         context.0.stop.fire(Error::new(ErrorKind::Abort, "The component is stopping"));
         let (this, own) = (self.clone(), context.clone());
         let stop = async move {

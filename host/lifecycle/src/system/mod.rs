@@ -31,7 +31,7 @@ pub use self::operation::{Components, Operation};
 pub use self::traffic::{InFlight, Traffic};
 use crate::machine::{Input, Rollback, ShutdownTime};
 use crate::model::wording::list;
-use crate::{Error, ErrorKind, Event, Liveness, Pending, Readiness, Status, SystemState};
+use crate::{Error, ErrorKind, Event, HookKind, Liveness, Pending, Readiness, Status, SystemState};
 
 /// Components that start in order and stop in reverse. Clones are the same system.
 ///
@@ -150,7 +150,7 @@ impl System {
 
     /// Resolves when no request is in flight.
     pub async fn requests_drained(&self) {
-        self.0.requests_drained().await;
+        self.0.requests_drained(|_| true).await;
     }
 
     /// Where it is in its life.
@@ -166,6 +166,11 @@ impl System {
     /// One liveness probe.
     pub async fn liveness(&self) -> Liveness {
         self.0.liveness().await
+    }
+
+    /// Runs every check, so that [`status`](Self::status) has fresh results. It counts as no probe.
+    pub async fn run_checks(&self) {
+        futures::future::join(self.0.run_checks(HookKind::Readiness), self.0.run_checks(HookKind::Liveness)).await;
     }
 
     /// Each component's state, and the last reports.

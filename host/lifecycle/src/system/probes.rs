@@ -1,10 +1,18 @@
 //! Answering health probes and `status`.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 
+use super::checks::Due;
 use super::effects::Reports;
 use super::engine::Engine;
+use crate::machine::Machine;
+use crate::pool::VersionId;
 use crate::{Check, ComponentState, ComponentStatus, HookKind, Liveness, Readiness, Status, SystemState};
+
+/// How long a probe waits for the check of a component that is not critical. A prober may give up after a second.
+const PATIENCE: Duration = Duration::from_millis(250);
 
 impl Engine {
     pub fn system_state(&self) -> SystemState {
@@ -23,10 +31,9 @@ impl Engine {
         if is_leaving(state) {
             checks.clear();
         }
-        let down: Vec<_> = components.into_iter().filter(|it| it.state != ComponentState::Running).collect();
-        let passed = state == SystemState::Ready && warm && pass(&checks) && !down.iter().any(|it| it.critical);
-        let waiting_for = down.into_iter().map(|component| component.name).collect();
-        let ready = machine.count_probe(passed);
+        let ready = machine.count_probe(is_fit(machine, &components, &checks));
+        let down = components.into_iter().filter(|it| it.state != ComponentState::Running);
+        let waiting_for = down.map(|component| component.name).collect();
         Readiness { ready, state, draining: is_leaving(state), warm, in_flight_requests, checks, waiting_for }
     }
 
@@ -37,19 +44,34 @@ impl Engine {
         Liveness { live: pass(&checks) && !stays_stopped, state: machine.state(), uptime: self.built.elapsed(), checks }
     }
 
-    /// A component has checks from the end of its start until its turn to stop, which may come while they run.
-    async fn run_checks(&self, kind: HookKind) -> Vec<Check> {
-        let is_critical = |id| self.state.lock().machine.is_critical_if_serving(id);
+    /// A component has checks from the end of its start until its turn to stop. Each comes with whether it is critical.
+    fn checks(&self, kind: HookKind) -> Vec<(VersionId, bool, Due)> {
         let members: Vec<_> = self.state.lock().current().cloned().collect();
+        let due = members.iter().flat_map(|member| member.checks(kind).into_iter().map(|it| (member.id, it)));
         let mut due: Vec<_> =
-            members.iter().flat_map(|member| member.checks(kind).into_iter().map(|it| (member.id, it))).collect();
-        due.retain(|(id, _)| is_critical(*id).is_some());
-        due.sort_by_key(|(_, check)| check.rank);
-        let checks = due.into_iter().map(|(id, check)| async move {
-            let check = check.run().await;
-            Some(Check { critical: is_critical(id)? && check.critical, ..check })
+            due.filter_map(|(id, check)| Some((id, self.is_critical_if_serving(id)?, check))).collect();
+        due.sort_by_key(|(.., check)| check.rank);
+        due
+    }
+
+    fn is_critical_if_serving(&self, version: VersionId) -> Option<bool> {
+        self.state.lock().machine.is_critical_if_serving(version)
+    }
+
+    pub async fn run_checks(&self, kind: HookKind) -> Vec<Check> {
+        let checks = self.checks(kind).into_iter().map(|(id, is_critical, check)| async move {
+            let check = check.run(if is_critical { Duration::MAX } else { PATIENCE }).await;
+            // Its turn to stop may have come meanwhile.
+            Some(Check { critical: self.is_critical_if_serving(id)? && check.critical, ..check })
         });
         tokio::task::coop::unconstrained(join_all(checks)).await.into_iter().flatten().collect()
+    }
+
+    fn latest_checks(&self, kind: HookKind) -> Vec<Check> {
+        let latest = |(_, is_critical, due): (_, bool, Due)| {
+            due.latest().map(|check| Check { critical: is_critical && check.critical, ..check })
+        };
+        self.checks(kind).into_iter().filter_map(latest).collect()
     }
 
     fn components(&self) -> Vec<ComponentStatus> {
@@ -61,8 +83,30 @@ impl Engine {
     pub fn status(&self) -> Status {
         let Reports { warmup, drain, requests, shutdown } = self.reports.lock().clone();
         let (name, state, uptime) = (self.settings.name.clone(), self.system_state(), self.built.elapsed());
-        Status { name, state, uptime, components: self.components(), warmup, drain, requests, shutdown }
+        let [readiness_checks, liveness_checks] =
+            [HookKind::Readiness, HookKind::Liveness].map(|it| self.latest_checks(it));
+        let components = self.components();
+        let ready = is_fit(&self.state.lock().machine, &components, &readiness_checks);
+        Status {
+            name,
+            state,
+            ready,
+            uptime,
+            components,
+            readiness_checks,
+            liveness_checks,
+            warmup,
+            drain,
+            requests,
+            shutdown,
+        }
     }
+}
+
+/// Whether one probe passes.
+fn is_fit(machine: &Machine, components: &[ComponentStatus], checks: &[Check]) -> bool {
+    let is_up = components.iter().all(|it| it.state == ComponentState::Running || !it.critical);
+    machine.state() == SystemState::Ready && machine.is_warm() && is_up && pass(checks)
 }
 
 fn pass(checks: &[Check]) -> bool {

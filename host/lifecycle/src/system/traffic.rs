@@ -40,7 +40,7 @@ impl Traffic {
     /// Keeps a drain waiting until the guard is dropped.
     pub fn begin_request(&self) -> InFlight {
         self.0.in_flight.fetch_add(1, SeqCst);
-        InFlight { traffic: self.clone(), _version: None }
+        InFlight { traffic: self.clone(), _owners: None }
     }
 
     /// Emits `listening`.
@@ -82,7 +82,7 @@ impl Traffic {
 #[must_use = "the request ends when this is dropped"]
 pub struct InFlight {
     traffic: Traffic,
-    _version: Option<TaskTrackerToken>,
+    _owners: Option<[TaskTrackerToken; 2]>,
 }
 
 impl InFlight {
@@ -91,9 +91,9 @@ impl InFlight {
         self.traffic.0.leaving.load(Relaxed)
     }
 
-    /// Counts it for one version of the component too.
-    pub(crate) fn also(mut self, version: TaskTrackerToken) -> Self {
-        self._version = Some(version);
+    /// Counts it for one instance and its version too.
+    pub(crate) fn also(mut self, owners: [TaskTrackerToken; 2]) -> Self {
+        self._owners = Some(owners);
         self
     }
 }

@@ -26,7 +26,7 @@ table! {
         ///
         /// It is held as 64 lower-case hexadecimal digits.
         sha256: Option<String> => Node::sha256;
-        /// Limits on its start and its stop. Default: none.
+        /// Limits on its start and its stop. Default: the system's, or else 60s and 10s.
         timeouts: Timeouts;
         /// Overrides the guest's `abortable` export.
         abortable: Option<bool>;
@@ -56,7 +56,9 @@ table! {
         restart: Restart;
         /// How a new version takes over. Default: overlap.
         reload: Reload;
-        /// Whether it affects the system's health. Default: true.
+        /// When to replace an instance with a new one. Default: never.
+        recycle: Recycle;
+        /// Whether the system waits for it and fails with it. Default: true.
         critical: bool = true;
         /// Grants. A component with any is guarded.
         allow: Allow;
@@ -210,6 +212,49 @@ table! {
         message: u64 = 16 << 20 => |it| it.size(1);
         /// Output a second; the rest is dropped and counted. Default: 1MiB.
         log_rate: u64 = 1 << 20;
+        /// Its share of one core, over all its instances, such as "20%". Default: none.
+        cpu: Option<Share>;
+        /// How long a caller may leave a reservation of it unused. Default: 60s.
+        hold: Duration = Duration::from_secs(60);
+        /// An instance's time on one unit of `work`. Default: none.
+        work: Option<Duration>;
+        /// The time to compile it. Default: 10min.
+        compile: Duration = Duration::from_secs(600);
+    }
+}
+
+/// A share of one core, in thousandths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share(u32);
+
+impl Share {
+    /// 1 is a whole core.
+    pub fn cores(self) -> f64 {
+        f64::from(self.0) / 1000.0
+    }
+}
+
+impl Value for Share {
+    const SHAPE: Shape = Shape::Text;
+
+    fn read(node: &Node<'_>) -> Result<Self> {
+        node.word(r#"a percentage of one core, of at least 0.1, such as "20%" or "150%""#, |word| {
+            let percent: f64 = word.strip_suffix('%')?.trim_end().parse().ok()?;
+            (0.1..=1e6).contains(&percent).then(|| Self((percent * 10.0).round() as u32))
+        })
+    }
+}
+
+table! {
+    /// An instance is replaced at the first of these that it reaches.
+    #[derive(Copy, Eq)]
+    pub struct Recycle {
+        /// Calls, requests and units of work.
+        calls: Option<u32> => |it| it.count(1..=MAX_COUNT);
+        /// The size of its memories and tables.
+        memory: Option<u64> => |it| it.size(MIN_MEMORY);
+        /// The time since its start.
+        age: Option<Duration>;
     }
 }
 

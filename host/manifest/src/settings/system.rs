@@ -125,6 +125,8 @@ table! {
         cpu: Cpu;
         /// Address space reserved for each linear memory. Default: 4GiB.
         reservation: u64 = 4 << 30;
+        /// The memory that compiling one component may take. Default: 3GiB.
+        compile_memory: u64 = 3 << 30 => |it| it.size(128 << 20);
     }
 }
 

@@ -89,13 +89,21 @@ impl cotillion_lifecycle::Instance for Started {
     fn admit(&self) {
         self.instance.pool().open(&self.instance);
         self.version.triggers.iter().for_each(|trigger| trigger.admit(&self.instance));
+        self.instance.count_age();
+    }
+
+    fn drain(&self) -> BoxFuture<'static, ()> {
+        let instance = self.instance.clone();
+        instance.pool().close(&instance);
+        Box::pin(async move { instance.pool().instance_idle(&instance).await })
     }
 
     fn stop(&self) -> BoxFuture<'static, Result<(), Error>> {
         let (instance, triggers) = (self.instance.clone(), self.version.triggers.clone());
         self.version.traced("stop", |trace| async move {
             instance.pool().close(&instance);
-            let _lease = enter(Target::Instance(&instance, None), &CallContext::unlimited(Kind::Exclusive)).await;
+            let _lease =
+                enter(Target::Instance(&instance, None), &mut CallContext::unlimited(Kind::Exclusive, "`stop`")).await;
             match instance.set_reporting(false) {
                 Err(death)
                     if matches!(death.fate, Fate::Trapped | Fate::Late) && !instance.definition.kind().is_command() =>

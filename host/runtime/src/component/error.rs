@@ -21,7 +21,7 @@ pub enum CallError {
     /// The component died during the call, which may have had effects.
     #[error("{0}")]
     Crashed(String),
-    /// It did not answer within `limits.call`. The call may have had effects.
+    /// It did not answer within its `limits.call`, or before its caller's deadline. The call may have had effects.
     #[error("the call outlasted `limits.call`")]
     TimedOut,
     /// The payload or the answer is over `limits.message`.
@@ -62,14 +62,24 @@ impl Unanswered {
         Self::unavailable(format!("{} had no free instance within `limits.call`, {limit}", callee.name()))
     }
 
-    pub fn died(callee: &Definition, death: &Death) -> Self {
+    pub fn no_time(callee: &Definition) -> Self {
+        Self::unavailable(format!("{} could not take the call before its caller's deadline", callee.name()))
+    }
+
+    /// `is_callers` says whose deadline it was.
+    pub fn timed_out(callee: &Definition, is_callers: bool) -> Self {
         let (name, limit) = (callee.name(), format_duration(callee.settings().limits.call));
+        let text = match is_callers {
+            true => format!("{name} did not answer before its caller's deadline"),
+            false => format!("{name} did not answer within `limits.call`, {limit}"),
+        };
+        Self { failure: Failure::TimedOut, text }
+    }
+
+    pub fn died(callee: &Definition, death: &Death) -> Self {
         match death.fate {
-            Fate::Late => Self {
-                failure: Failure::TimedOut,
-                text: format!("{name} did not answer within `limits.call`, {limit}"),
-            },
-            _ => Self { failure: Failure::Crashed, text: format!("{name} died during the call") },
+            Fate::Late => Self::timed_out(callee, false),
+            _ => Self { failure: Failure::Crashed, text: format!("{} died during the call", callee.name()) },
         }
     }
 

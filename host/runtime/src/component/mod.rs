@@ -6,26 +6,30 @@ mod error;
 mod inline;
 
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use cotillion_lifecycle::pool::Pool;
 use cotillion_lifecycle::{Error, Traffic, Value};
 use futures::future::BoxFuture;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
-pub(crate) use call::{Target, enter, run};
+pub(crate) use call::{Target, answer, enter, run};
 pub use error::CallError;
 pub(crate) use error::Unanswered;
 pub(crate) use inline::Inline;
 
-use crate::instance::{Definition, Instance};
-use crate::telemetry::{Counters, Trace};
+use crate::instance::{Definition, Instance, Permits};
+use crate::telemetry::{Counters, Stats, Trace};
 
 /// What belongs to a component's name, whichever version is serving.
 #[derive(Default)]
 pub(crate) struct Component {
     pub pool: Arc<Pool<Instance>>,
     pub counters: Arc<Counters>,
+    pub permits: Arc<Permits>,
     serving: RwLock<Weak<Definition>>,
+    /// When that version began to serve.
+    since: Mutex<Option<SystemTime>>,
 }
 
 impl Component {
@@ -42,9 +46,17 @@ impl Component {
     }
 
     fn serve(&self, definition: &Arc<Definition>) {
-        if !self.has_passed(definition) {
+        if !self.has_passed(definition) && self.serving.read().as_ptr() != Arc::as_ptr(definition) {
             *self.serving.write() = Arc::downgrade(definition);
+            *self.since.lock() = Some(SystemTime::now());
         }
+    }
+
+    pub fn stats(&self, name: &str) -> Stats {
+        let mut busy: Vec<_> = self.pool.instances().iter().flat_map(|instance| instance.busy()).collect();
+        busy.sort_by_key(|busy| std::cmp::Reverse(busy.elapsed));
+        let version = self.serving().map(|it| it.blueprint.planned.sha256.clone()).zip(*self.since.lock());
+        self.counters.read(name, self.pool.queue_depth(), busy, version)
     }
 }
 

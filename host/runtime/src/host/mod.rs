@@ -52,9 +52,13 @@ impl Host {
 
     /// Each component's figures, in the plan's order.
     pub fn stats(&self) -> Vec<Stats> {
-        let plan = self.plan();
-        let components = plan.entries.iter().map(|(name, version)| (name, &version.component));
-        components.map(|(name, component)| component.counters.read(name, component.pool.queue_depth())).collect()
+        self.plan().entries.iter().map(|(name, version)| version.component.stats(name)).collect()
+    }
+
+    /// Whether a component's `limits.log-rate` has room for a line about it. Ask before logging an event that it can cause
+    /// at will. A line that is refused is counted as dropped.
+    pub fn may_log(&self, component: &str, bytes: usize) -> bool {
+        self.plan().entries.get(component).is_none_or(|version| version.definition.log.admit_report(bytes))
     }
 
     /// Says where the admin listener is, so that no grant with `*` for its port covers it.

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::loader::Platform;
 use crate::component::{Component, Trigger, Version};
 use crate::error::LoadError;
-use crate::instance::{ComponentInfo, Definition, Template};
+use crate::instance::{ComponentInfo, Cpu, Definition, Template};
 use crate::link::{Handle, Wiring};
 use crate::plan::{Blueprint, Code, Kind};
 use crate::telemetry::Log;
@@ -42,6 +42,7 @@ impl Platform {
                 self.loader.traced,
             ),
             pool: component.pool.clone(),
+            cpu: Cpu::new(component.permits.clone(), component.counters.clone(), settings.limits.cpu),
             template: None,
             extensions: Vec::new(),
             attachments: Vec::new(),
@@ -83,7 +84,7 @@ impl Platform {
             Some(boxed(wiring)),
             Service::new(template)?.filter(|_| kind == Kind::Service).map(boxed),
             Command::new(template)?.filter(|_| kind.is_command()).map(boxed),
-            Worker::new(template)?.filter(|_| kind.takes_calls()).map(boxed),
+            Worker::new(template, definition.terms.instances)?.filter(|_| kind.takes_calls()).map(boxed),
             handler.map(|handler| boxed(Http { handler, port })),
         ];
         Ok(triggers.into_iter().flatten().collect())

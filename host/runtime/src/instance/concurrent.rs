@@ -1,25 +1,25 @@
 //! The task of an async instance, and sending calls to it.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cotillion_lifecycle::Cause;
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use wasmtime::Result;
 use wasmtime::component::{self, Accessor, AccessorTask};
+use wasmtime::{AsContextMut, Result};
 
-use super::{CallContext, Deadline, Death, Guest, GuestStore, Instance, Job, Runner, StoreData};
+use super::death::Unfinished;
+use super::{CallContext, Death, Guest, GuestStore, Instance, Job, Runner, StoreData};
 
 /// Leases bound what is in the channel.
 pub(super) struct Sender {
     orders: mpsc::UnboundedSender<Order>,
-    /// How many calls, requests and destructors are in progress.
-    asked: AtomicU32,
-    /// The number of the next call.
-    tasks: AtomicU64,
+    /// Guest code has been entered since the event loop last turned.
+    is_held: AtomicBool,
 }
 
 pub(super) struct Order {
@@ -35,7 +35,7 @@ type Reply = Box<dyn FnOnce() + Send>;
 
 pub(super) fn channel() -> (Sender, mpsc::UnboundedReceiver<Order>) {
     let (orders, receiver) = mpsc::unbounded_channel();
-    (Sender { orders, asked: AtomicU32::new(0), tasks: AtomicU64::new(1) }, receiver)
+    (Sender { orders, is_held: AtomicBool::new(false) }, receiver)
 }
 
 impl Sender {
@@ -52,23 +52,32 @@ impl Sender {
                 Ok(Box::new(move || _ = reply.send(output)) as Reply)
             })
         });
-        let (deadline, cause) = (std::mem::take(&mut call.deadline), call.cause());
-        let is_asked = u32::from(cause == Cause::DiedInCall);
+        let (summary, unfinished) = (call.summary(), Unfinished(instance));
+        let entry = instance.clock.enter(summary.clone());
         if call.task != 0 {
-            call.task = self.tasks.fetch_add(1, SeqCst);
+            call.task = entry.id;
         }
-        self.asked.fetch_add(is_asked, SeqCst);
         _ = self.orders.send(Order { job: Box::new(job), call, needs_whole_store: J::NEEDS_WHOLE_STORE });
-        let answered = pin!(async {
-            match answer.await {
-                Ok(output) => output,
-                // The instance's task is about to say how it died.
-                Err(_) => std::future::pending().await,
-            }
-        });
-        let output = instance.watch(&deadline, cause, answered).await;
-        self.asked.fetch_sub(is_asked, SeqCst);
-        output
+        let outcome = tokio::select! {
+            biased;
+            // If the reply is dropped, the instance's task is about to say how it died.
+            Ok(output) = answer => Ok(output),
+            death = instance.ending(Some((&summary, &entry))) => Err(instance.end_in(&summary, death)),
+        };
+        std::mem::forget(unfinished);
+        outcome
+    }
+}
+
+impl Instance {
+    pub(super) fn is_held(&self) -> bool {
+        matches!(&self.runner, Runner::Concurrent(sender) if sender.is_held.load(Relaxed))
+    }
+
+    pub(super) fn set_held(&self, is_held: bool) {
+        if let Runner::Concurrent(sender) = &self.runner {
+            sender.is_held.store(is_held, Relaxed);
+        }
     }
 }
 
@@ -78,13 +87,14 @@ pub(super) async fn serve(
     mut store: Box<GuestStore>,
     mut orders: mpsc::UnboundedReceiver<Order>,
 ) {
-    let Ok(Err(error)) =
-        instance.watch(&Deadline::None, Cause::Died, pin!(take_orders(&instance, &mut store, &mut orders))).await
-    else {
+    let Ok(Err(error)) = instance.watch(None, pin!(take_orders(&instance, &mut store, &mut orders))).await else {
         return;
     };
-    let is_asked = matches!(&instance.runner, Runner::Concurrent(sender) if sender.asked.load(SeqCst) > 0);
-    instance.end(store.explain(&error), if is_asked { Cause::DiedInCall } else { Cause::Died });
+    match (store.explain(&error), &instance.clock.calls(|call, _| call.clone())[..]) {
+        (death, [only]) => instance.end_in(only, death),
+        (death, calls) if calls.iter().any(|call| call.is_asked()) => instance.end(death, Cause::DiedInCall),
+        (death, _) => instance.end(death, Cause::Died),
+    };
 }
 
 async fn take_orders(
@@ -95,7 +105,16 @@ async fn take_orders(
     let exports = store.exports;
     loop {
         let until_one_needs_the_store = store.store.run_concurrent(async |accessor| {
-            while let Some(order) = orders.recv().await {
+            // Wasmtime polls this at each turn of its event loop. With the epoch deadline passed, it also says when
+            // guest code is next entered.
+            while let Some(order) = poll_fn(|cx| {
+                accessor.with(|mut access| access.as_context_mut().set_epoch_deadline(0));
+                instance.set_held(false);
+                instance.clock.turned();
+                orders.poll_recv(cx)
+            })
+            .await
+            {
                 if order.needs_whole_store {
                     return Ok(Some(order));
                 }
@@ -104,6 +123,7 @@ async fn take_orders(
             wasmtime::error::Ok(None)
         });
         let Some(Order { job, call, .. }) = until_one_needs_the_store.await?? else { return Ok(()) };
+        instance.set_held(true);
         carry_out(job, store.enter(instance, call)).await?;
     }
 }

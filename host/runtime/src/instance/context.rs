@@ -1,19 +1,26 @@
 //! What one call into an instance carries. A request, a linked call, a hook and a unit of work all have one.
 
 use std::any::Any;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
 
 use cotillion_lifecycle::Cause;
 use cotillion_lifecycle::pool::{Borrower, Kind, OperationId, ReservationId, VersionId};
-use futures::future::BoxFuture;
-use humantime::format_duration;
 
-use super::{Instance, StoreData};
+use super::{Deadline, Definition, Instance, StoreData};
 use crate::telemetry::Trace;
 
 /// It is made in a box, since a call moves it through several futures, and copying it there costs a tenth of the call.
 pub(crate) struct CallContext {
     pub kind: Kind,
+    pub subject: Subject,
+    /// When it got its instance, or until then when it was made.
+    pub began: Instant,
+    /// Its limit in the instance that it enters.
     pub deadline: Deadline,
+    /// When its caller stops waiting for it.
+    pub due: Option<Instant>,
     pub trace: Trace,
     /// `None` if the host itself, a client or an embedder is calling.
     pub caller: Option<Caller>,
@@ -28,32 +35,55 @@ pub(crate) struct CallContext {
     pub holdings: Option<Box<dyn Holdings>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Caller {
-    pub version: VersionId,
+    pub instance: Arc<Instance>,
     /// The call that it is making this one from.
-    pub call: Borrower,
+    pub task: u64,
     /// Nothing else in its instance runs until it has its answer.
     pub blocks: bool,
-    /// Its `limits.message`.
-    pub message_limit: u64,
+    /// It is past its own limit already, so this wait counts as its own time. Otherwise it could call for ever.
+    pub is_late: bool,
 }
 
-/// When a call has taken too long, and its instance is killed.
-#[derive(Default)]
-pub(crate) enum Deadline {
-    /// Any limit is the lifecycle's, as for a start, a stop, a hook or a unit of work.
-    #[default]
-    None,
-    /// After `limits.call`. The text says what the call is.
-    Limit(&'static str),
-    /// When its trigger says so.
-    Watched(Box<dyn Watchdog>),
+impl Caller {
+    pub fn version(&self) -> VersionId {
+        self.instance.definition.terms.id
+    }
+
+    pub fn borrower(&self) -> Borrower {
+        Borrower { instance: self.instance.id, task: Some(self.task) }
+    }
+
+    /// Stops the caller's clock until the guard is dropped.
+    pub fn wait(self) -> impl Sized + Send {
+        let call = (!self.blocks).then_some(self.task);
+        (!self.is_late).then(|| {
+            self.instance.clock.set_waiting(call, true);
+            scopeguard::guard(self.instance, move |instance| instance.clock.set_waiting(call, false))
+        })
+    }
 }
 
-pub(crate) trait Watchdog: Send + Sync {
-    /// Resolves when the instance should be killed, with what has outlasted what.
-    fn expired<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, String>;
+/// What is being called, in a form that costs little until somebody asks.
+#[derive(Clone)]
+pub(crate) enum Subject {
+    Named(&'static str),
+    /// A function, by its place in the callee's template.
+    Function(usize),
+    /// The operation of a call by handle.
+    Operation(Box<str>),
+    Other(Arc<dyn Display + Send + Sync>),
+}
+
+/// What the host keeps of a call while its context is in the store.
+#[derive(Clone)]
+pub(crate) struct Summary {
+    pub kind: Kind,
+    pub began: Instant,
+    pub deadline: Deadline,
+    pub subject: Subject,
+    pub caller: Option<Arc<Instance>>,
 }
 
 /// What a call has come to hold of other instances.
@@ -63,11 +93,15 @@ pub(crate) trait Holdings: Any + Send + Sync {
 }
 
 impl CallContext {
-    pub fn new(kind: Kind, deadline: Deadline, trace: Trace) -> Box<Self> {
-        let (caller, operation, reservations, holdings) = Default::default();
+    #[inline]
+    pub fn new(kind: Kind, name: &'static str, deadline: Deadline, trace: Trace) -> Box<Self> {
+        let (due, caller, operation, reservations, holdings) = Default::default();
         Box::new(Self {
             kind,
+            subject: Subject::Named(name),
+            began: Instant::now(),
             deadline,
+            due,
             trace,
             caller,
             operation,
@@ -79,34 +113,51 @@ impl CallContext {
     }
 
     /// For a call that the host makes with no deadline, in no trace.
-    pub fn unlimited(kind: Kind) -> Box<Self> {
-        Self::new(kind, Deadline::None, Trace::default())
+    pub fn unlimited(kind: Kind, name: &'static str) -> Box<Self> {
+        Self::new(kind, name, Deadline::None, Trace::default())
     }
 
     /// For an async instance's tasks, and for a command that runs until it is stopped.
     pub fn background() -> Box<Self> {
-        let mut call = Self::unlimited(Kind::Hook);
+        let mut call = Self::unlimited(Kind::Hook, "the background");
         call.task = 0;
         call
     }
 
-    /// A death is not counted against an instance when another component or a client asked for the call.
-    pub(super) fn cause(&self) -> Cause {
-        if matches!(self.kind, Kind::Call | Kind::Destructor) { Cause::DiedInCall } else { Cause::Died }
+    #[inline]
+    pub(super) fn summary(&mut self) -> Summary {
+        let (subject, caller) = (std::mem::replace(&mut self.subject, Subject::Named("")), self.caller.as_ref());
+        let caller = caller.map(|caller| caller.instance.clone());
+        Summary { kind: self.kind, began: self.began, deadline: self.deadline.clone(), subject, caller }
     }
 }
 
-impl Deadline {
-    /// Resolves when the time is up, with what has outlasted what.
-    pub(super) async fn expired(&self, instance: &Instance) -> String {
-        let limit = instance.definition.settings().limits.call;
-        match self {
-            Self::None => std::future::pending().await,
-            Self::Limit(what) => {
-                tokio::time::sleep(limit).await;
-                format!("{what} outlasted `limits.call`, {}", format_duration(limit))
+impl Summary {
+    /// Whether another component or a client asked for it.
+    pub fn is_asked(&self) -> bool {
+        matches!(self.kind, Kind::Call | Kind::Destructor)
+    }
+
+    /// A death in such a call is not counted against the instance.
+    pub fn cause(&self) -> Cause {
+        if self.is_asked() { Cause::DiedInCall } else { Cause::Died }
+    }
+
+    pub fn name(&self, callee: &Definition) -> String {
+        callee.log.clean(&match (&self.subject, &callee.template) {
+            (Subject::Function(index), Some(template)) => {
+                let function = &template.functions[*index];
+                format!("{}.{}", template.program.exports[function.interface].name.base(), function.name)
             }
-            Self::Watched(watchdog) => watchdog.expired(instance).await,
-        }
+            (Subject::Function(_), None) => "a function".to_owned(),
+            (Subject::Named(name), _) => (*name).to_owned(),
+            (Subject::Operation(operation), _) => format!("the operation {operation:?}"),
+            (Subject::Other(subject), _) => subject.to_string(),
+        })
+    }
+
+    pub fn describe(&self, callee: &Definition) -> String {
+        let caller = self.caller.as_ref().map(|caller| format!(", called by {}", caller.name()));
+        self.name(callee) + &caller.unwrap_or_default()
     }
 }

@@ -99,14 +99,16 @@ impl StoreData {
         task.and_then(|task| self.calls.get_mut(&task)).unwrap_or(&mut self.call)
     }
 
-    /// The context of a call that `task` makes to another component. It `blocks` the instance unless it is async.
+    /// The context of a call that `task` makes to another component. It `blocks` the instance unless it is async, and it
+    /// `can_fail` if its type has a way to say that it got no answer.
     #[inline]
-    pub(crate) fn onward(&self, task: Option<GuestTaskId>, blocks: bool) -> Box<CallContext> {
+    pub(crate) fn onward(&self, task: Option<GuestTaskId>, blocks: bool, can_fail: bool) -> Box<CallContext> {
         let call = task.and_then(|task| self.calls.get(&task)).unwrap_or(&self.call);
         let definition = &self.instance.definition;
-        let (version, message_limit) = (definition.terms.id, definition.settings().limits.message);
-        let mut onward = CallContext::new(Kind::Call, Deadline::Limit("a call"), call.trace.clone());
-        onward.caller = Some(Caller { version, call: self.borrower(call), blocks, message_limit });
+        let mut onward = CallContext::new(Kind::Call, "a call", Deadline::Limit("a call"), call.trace.clone());
+        let (due, is_late) = call.patience(&definition.settings().limits, onward.began, can_fail);
+        onward.due = due;
+        onward.caller = Some(Caller { instance: self.instance.clone(), task: call.task, blocks, is_late });
         onward.operation = call.operation.or(Some(self.instance.context.operation()));
         // An async instance's other tasks can end its reservations while this one waits.
         onward.reservations = match self.held.is_empty() || definition.is_async() {

@@ -13,8 +13,9 @@ use cotillion_lifecycle::{Cause, Error, ErrorKind};
 use futures::FutureExt;
 use tokio::task::coop::unconstrained;
 
-use super::{Alone, CallContext, Deadline, Guest, Instance, Runner};
-use crate::program::ticker::{self, Executing};
+use super::clock::{Entry, Phase};
+use super::{Alone, CallContext, Guest, Instance, Runner, Summary};
+use crate::program::ticker::{self, Slice};
 
 #[derive(Clone)]
 pub(crate) struct Death {
@@ -28,7 +29,7 @@ pub(crate) enum Fate {
     Trapped,
     /// `exit(0)`, which is a success in a command or a stop.
     Exited,
-    /// It outlasted `limits.call` or a drain.
+    /// It outlasted a limit or a drain.
     Late,
     /// The host had no more use for it.
     Killed,
@@ -55,7 +56,7 @@ impl From<Death> for Error {
 }
 
 /// Ends an instance whose call is dropped half-way, since that ruins its store.
-struct Unfinished<'a>(&'a Instance);
+pub(super) struct Unfinished<'a>(pub &'a Instance);
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
@@ -76,7 +77,7 @@ impl Instance {
     pub async fn finish(&self) {
         if !matches!(self.runner, Runner::Storeless) {
             let flush = Guest::job(|guest| Box::pin(guest.flush().map(Ok)));
-            _ = self.execute(CallContext::unlimited(Kind::Exclusive), Alone(flush)).await;
+            _ = self.execute(CallContext::unlimited(Kind::Exclusive, "its last output"), Alone(flush)).await;
         }
         self.pool().remove(self);
         self.kill().await;
@@ -116,35 +117,65 @@ impl Instance {
         death
     }
 
-    /// Polls guest code until it finishes, outlasts its limit or is killed.
-    /// Code that finishes in its first poll costs no timer and no waker.
+    /// As [`end`](Self::end), for a death in one call.
+    pub(super) fn end_in(&self, call: &Summary, death: Death) -> Death {
+        self.end(Death { error: death.error.with_call(call.describe(&self.definition)), ..death }, call.cause())
+    }
+
+    /// Polls guest code, each time that it is its turn, until it finishes, outlasts its limit or is killed.
+    /// Code that finishes in its first poll costs no timer and no waker. `call` is `None` for an async instance's event loop.
     pub(super) async fn watch<F: Future>(
         &self,
-        deadline: &Deadline,
-        cause: Cause,
+        call: Option<&Summary>,
         mut work: Pin<&mut F>,
     ) -> Result<F::Output, Death> {
-        let unfinished = Unfinished(self);
-        let mut ending = None;
+        let (unfinished, cpu) = (Unfinished(self), &self.definition.cpu);
+        let (mut turn, mut ending) = (None, None);
+        if cpu.debt().is_some() {
+            self.clock.record(None, Phase::Preempted);
+            turn = Some(Box::pin(cpu.turn()));
+        }
         let outcome = poll_fn(|cx| {
             if let Some(death) = self.death.get() {
                 return Poll::Ready(Err(death.clone()));
             }
-            let _executing = Executing::begin();
-            if let Poll::Ready(output) = work.as_mut().poll(cx) {
-                return Poll::Ready(Ok(output));
+            while let Poll::Ready(_permit) = turn.as_mut().map_or(Poll::Ready(None), |turn| turn.as_mut().poll(cx)) {
+                let slice = Slice::begin();
+                let (began, polled) = (slice.began, work.as_mut().poll(cx));
+                let (time, is_preempted) = slice.end();
+                cpu.charge(time);
+                if let Poll::Ready(output) = polled {
+                    return Poll::Ready(Ok(output));
+                }
+                let phase = if self.is_held() { Phase::Held } else { Phase::Waiting };
+                self.clock.record(Some(began), if is_preempted { Phase::Preempted } else { phase });
+                turn = is_preempted.then(|| Box::pin(cpu.turn()));
+                if !is_preempted {
+                    break;
+                }
             }
             // A guest that uses up the task's budget on I/O must not keep its own timer from being seen.
-            let ending = ending.get_or_insert_with(|| Box::pin(unconstrained(self.ending(deadline))));
+            let ending = ending.get_or_insert_with(|| {
+                let call = call.map(|call| (call, self.clock.enter(call.clone())));
+                Box::pin(unconstrained(async move { self.ending(call.as_ref().map(|(call, it)| (*call, it))).await }))
+            });
             ending.as_mut().poll(cx).map(Err)
         });
-        let outcome = outcome.await.map_err(|death| self.end(death, cause));
+        let outcome = outcome.await.map_err(|death| match call {
+            Some(call) => self.end_in(call, death),
+            None => self.end(death, Cause::Died),
+        });
         std::mem::forget(unfinished);
         outcome
     }
 
-    async fn ending(&self, deadline: &Deadline) -> Death {
-        match self.dead.run_until_cancelled(deadline.expired(self)).await {
+    /// Resolves when the instance has died, or should be killed for `call`.
+    pub(super) async fn ending(&self, call: Option<(&Summary, &Entry<'_>)>) -> Death {
+        let overdue = async {
+            let Some((call, entry)) = call else { return std::future::pending().await };
+            self.overdue(call, entry).await
+        };
+        match self.dead.run_until_cancelled(overdue).await {
             Some(what) => {
                 let message = format!("The component {} was killed: {what}", self.name());
                 Death { fate: Fate::Late, error: Error::new(ErrorKind::Timeout, message) }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cotillion_lifecycle::pool::{Pool, Terms};
 use parking_lot::Mutex;
 
-use super::{Configured, Instance, Template};
+use super::{Configured, Cpu, Instance, Template};
 use crate::manifest::Settings;
 use crate::plan::{Blueprint, Kind};
 use crate::telemetry::Log;
@@ -17,6 +17,7 @@ pub(crate) struct Definition {
     pub log: Arc<Log>,
     /// Shared by every version of the component.
     pub pool: Arc<Pool<Instance>>,
+    pub cpu: Cpu,
     /// `None` for a native provider.
     pub template: Option<Arc<Template>>,
     pub extensions: Vec<Configured>,

@@ -84,10 +84,12 @@ impl<'a> Guest<'a> {
 
     /// Ends a call that has succeeded. That is also the time to look at what background tasks have found.
     pub(super) fn settle(&mut self) {
-        self.with(|mut store, call| {
+        let (kind, memory) = self.with(|mut store, call| {
             let background = store.data_mut().call.holdings.take();
             [call.holdings.take(), background].into_iter().flatten().for_each(|mut it| it.settle(store.data()));
+            (call.kind, store.data().memory.used())
         });
+        self.instance.count_call(kind, memory);
     }
 
     pub fn with<T>(&mut self, act: impl FnOnce(StoreContextMut<'_, StoreData>, &mut Box<CallContext>) -> T) -> T {

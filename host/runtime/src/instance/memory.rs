@@ -25,6 +25,10 @@ impl Memory {
         Self { log: log.clone(), limit, used: 0, refused: false }
     }
 
+    pub fn used(&self) -> u64 {
+        self.used
+    }
+
     /// Whether the last attempt to grow was over the limit.
     pub fn was_refused(&self) -> bool {
         self.refused

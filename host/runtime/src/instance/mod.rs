@@ -1,14 +1,18 @@
 //! One instance of a component: a store of its own, the calls into it, and its death.
 
+mod clock;
 mod concurrent;
 mod context;
+mod cpu;
 mod data;
+mod deadline;
 mod death;
 mod definition;
 mod explain;
 mod extension;
 mod guest;
 mod memory;
+mod recycle;
 mod store;
 mod template;
 
@@ -16,8 +20,9 @@ use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use cotillion_lifecycle::pool::{self, Pool, Pooled};
 use cotillion_lifecycle::{Cause, Context, Error, ErrorKind};
@@ -26,8 +31,12 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use context::{CallContext, Caller, Deadline, Holdings, Watchdog};
+use clock::Clock;
+use context::Summary;
+pub(crate) use context::{CallContext, Caller, Holdings, Subject};
+pub(crate) use cpu::{Cpu, Permits};
 pub use data::StoreData;
+pub(crate) use deadline::{Deadline, Expiry, Watchdog};
 pub(crate) use death::{Death, Fate};
 pub(crate) use definition::Definition;
 pub(crate) use extension::{AnyExtension, Configured};
@@ -36,10 +45,12 @@ pub(crate) use guest::{Alone, Guest, Job};
 use store::GuestStore;
 pub(crate) use template::{Export, Linkable, Template};
 
+use crate::telemetry::Busy;
+
 pub(crate) type Lease = pool::Lease<Instance>;
 
 /// How many calls an async or native instance takes at once, and how many fresh instances a component may have.
-const MOST_AT_ONCE: u32 = 256;
+pub const MOST_AT_ONCE: u32 = 256;
 
 pub(crate) struct Instance {
     pub id: u64,
@@ -49,6 +60,14 @@ pub(crate) struct Instance {
     pub objects: AtomicUsize,
     /// The state of a native provider, once it has started.
     pub native: OnceLock<Arc<dyn Any + Send + Sync>>,
+    /// Who made its latest reservation, and when.
+    pub reserved_by: Mutex<Option<(String, Instant)>>,
+    pub clock: Clock,
+    /// How many calls have counted towards `recycle.calls`.
+    calls: AtomicU32,
+    /// Whether the lifecycle has been told that it should be recycled, and that one of its calls is overdue.
+    is_worn: AtomicBool,
+    is_overdue: AtomicBool,
     runner: Runner,
     /// It was made for one request, and is not in the pool.
     is_fresh: bool,
@@ -127,6 +146,11 @@ impl Instance {
             context,
             objects: AtomicUsize::new(0),
             native: OnceLock::new(),
+            reserved_by: Mutex::new(None),
+            clock: Clock::new(),
+            calls: AtomicU32::new(0),
+            is_worn: AtomicBool::new(false),
+            is_overdue: AtomicBool::new(false),
             runner,
             is_fresh: parent.is_some(),
             reports: AtomicBool::new(parent.is_some_and(|parent| parent.reports.load(SeqCst))),
@@ -161,34 +185,56 @@ impl Instance {
             Runner::Storeless if self.definition.kind().is_per_request() => Some(Box::pin(self.fresh()).await?),
             _ => None,
         };
-        let (this, cause) = (fresh.as_ref().map_or(self, |fresh| &fresh.0), call.cause());
+        let this = fresh.as_ref().map_or(self, |fresh| &fresh.0);
         let taken = match &this.runner {
             Runner::Concurrent(sender) => return Box::pin(sender.execute(this, call, job)).await,
             Runner::Exclusive(slot) => slot.lock().take(),
             Runner::Storeless => None,
         };
-        let mut store = taken.ok_or_else(|| this.end(Death::killed(this), cause))?;
-        let deadline = std::mem::take(&mut call.deadline);
+        let summary = call.summary();
+        let mut store = taken.ok_or_else(|| this.end_in(&summary, Death::killed(this)))?;
         let mut guest = store.enter(this, call);
-        let outcome = this.watch(&deadline, cause, pin!(job.run(&mut guest))).await?;
+        let outcome = this.watch(Some(&summary), pin!(job.run(&mut guest))).await?;
         match outcome {
             Ok(output) => {
                 guest.settle();
                 this.put_back(store);
                 Ok(output)
             }
-            Err(error) => Err(this.end(store.explain(&error), cause)),
+            Err(error) => Err(this.end_in(&summary, store.explain(&error))),
         }
     }
 
     /// Runs a native provider's code as [`execute`](Self::execute) runs a guest's. A panic ends the instance.
-    pub async fn execute_native<T>(&self, call: Box<CallContext>, work: impl Future<Output = T>) -> Result<T, Death> {
-        let _alive = self.stores.token();
+    pub async fn execute_native<T>(
+        &self,
+        mut call: Box<CallContext>,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Death> {
+        let (_alive, call) = (self.stores.token(), call.summary());
         let work = pin!(AssertUnwindSafe(work).catch_unwind());
-        self.watch(&call.deadline, call.cause(), work).await?.map_err(|_| {
+        self.watch(Some(&call), work).await?.inspect(|_| self.count_call(call.kind, 0)).map_err(|_| {
             let error = Error::new(ErrorKind::Trap, format!("The component {} panicked", self.name()));
-            self.end(Death { fate: Fate::Trapped, error }, call.cause())
+            self.end_in(&call, Death { fate: Fate::Trapped, error })
         })
+    }
+
+    /// Its reservation and its calls in progress, leaving out any that has yet to wait for anything.
+    pub fn busy(&self) -> Vec<Busy> {
+        let busy = |with, caller, since: Instant, is_work| Busy {
+            instance: self.context.instance(),
+            with,
+            caller,
+            elapsed: since.elapsed(),
+            is_work,
+        };
+        let reserved = self.pool().reservation(self).and_then(|_| self.reserved_by.lock().clone());
+        let reserved = reserved.map(|(holder, since)| busy("a reservation".to_owned(), Some(holder), since, false));
+        let calls = self.clock.calls(|call, _| {
+            let caller = call.caller.as_ref().map(|caller| caller.name().to_owned());
+            busy(call.name(&self.definition), caller, call.began, call.kind == pool::Kind::Work)
+        });
+        reserved.into_iter().chain(calls).collect()
     }
 
     /// Keeps the store for the next call, unless the instance has been killed meanwhile.

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use cotillion_lifecycle::pool::Kind;
 use cotillion_lifecycle::{Cause, Error, ErrorKind};
 use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::{AsContextMut, Engine, Result, Store, component};
@@ -10,6 +11,7 @@ use wasmtime::{AsContextMut, Engine, Result, Store, component};
 use super::explain::explain;
 use super::{CallContext, Deadline, Death, Fate, Guest, Instance, StoreData, Template};
 use crate::program::ticker;
+use crate::telemetry::Trace;
 
 /// WASI's own calls need some room, however low `limits.message` is.
 const LEAST_FUEL: u64 = 1 << 20;
@@ -33,8 +35,9 @@ impl GuestStore {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
             instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;
-        let deadline = Deadline::Limit("its instantiation");
-        let outcome = instance.watch(&deadline, Cause::Died, pin!(pre.instantiate_async(&mut store))).await?;
+        let what = "its instantiation";
+        let call = CallContext::new(Kind::Exclusive, what, Deadline::Limit(what), Trace::default()).summary();
+        let outcome = instance.watch(Some(&call), pin!(pre.instantiate_async(&mut store))).await?;
         match outcome {
             Ok(exports) => Ok(Box::new(Self { store, exports, place })),
             Err(error) => Err(instance.end(explain(&mut store, &error), Cause::Died)),
@@ -61,7 +64,10 @@ fn new_store(instance: &Arc<Instance>, engine: &Engine) -> Result<Store<StoreDat
     if let Some(tasks) = store.concurrent_resource_table() {
         tasks.set_max_capacity(limits.handles as usize + super::MOST_AT_ONCE as usize * RECORDS_PER_CALL);
     }
-    store.epoch_deadline_callback(|_| Ok(ticker::at_deadline()));
+    store.epoch_deadline_callback(|store| {
+        store.data().instance.set_held(true);
+        Ok(ticker::at_deadline())
+    });
     store.set_epoch_deadline(1);
     Ok(store)
 }

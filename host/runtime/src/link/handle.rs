@@ -7,10 +7,13 @@ use cotillion_lifecycle::pool::Kind;
 use futures::future::BoxFuture;
 
 use super::{Measure, Wiring, message_limit};
-use crate::component::{CallError, Component, Target, Unanswered, enter, run};
-use crate::instance::{CallContext, Deadline, Definition, Export, Guest, Job};
+use crate::component::{CallError, Component, Target, Unanswered, answer, enter, run};
+use crate::instance::{CallContext, Caller, Deadline, Definition, Export, Guest, Job, Subject};
 use crate::telemetry::Trace;
 use crate::value::Bounded;
+
+/// A longer operation is not named in errors.
+const LONGEST_SHOWN: usize = 64;
 
 /// How Wasm and native components reach each other. It stays good across restarts and reloads.
 ///
@@ -32,7 +35,7 @@ type Reply = (Result<Bounded<Vec<u8>>, Bounded<String>>,);
 
 impl Handle {
     /// Shows guests `value`, and has `answer` take each call's operation and payload.
-    /// Its future is dropped if the caller dies.
+    /// Its future is dropped if the caller dies or reaches its deadline.
     pub fn native<F>(value: Option<String>, answer: impl Fn(String, Vec<u8>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Vec<u8>, String>> + Send + 'static,
@@ -54,7 +57,7 @@ impl Handle {
 
     /// Calls the component's `callable` export. If the future is dropped, a call that has begun still finishes.
     pub async fn call(&self, operation: impl Into<String>, payload: impl Into<Vec<u8>>) -> Result<Vec<u8>, CallError> {
-        let context = CallContext::new(Kind::Call, Deadline::Limit("a call"), Trace::default());
+        let context = CallContext::new(Kind::Call, "a call", Deadline::Limit("a call"), Trace::default());
         self.call_in(context, operation.into(), payload.into()).await
     }
 
@@ -65,7 +68,14 @@ impl Handle {
         payload: Vec<u8>,
     ) -> Result<Vec<u8>, CallError> {
         match &self.0 {
-            Callee::Native { answer, .. } => answer(operation, payload).await.map_err(CallError::Failed),
+            Callee::Native { answer, .. } => {
+                let (_waiting, answer) = (context.caller.clone().map(Caller::wait), answer(operation, payload));
+                match context.due {
+                    Some(due) => tokio::time::timeout_at(due.into(), answer).await.map_err(|_| CallError::TimedOut)?,
+                    None => answer.await,
+                }
+                .map_err(CallError::Failed)
+            }
             Callee::Hosted(component) => {
                 let callee =
                     component.serving().ok_or_else(|| CallError::Unavailable("the component is gone".to_owned()))?;
@@ -98,16 +108,21 @@ pub(crate) async fn call_by_handle(
         if !fits(operation.len() + payload.len()) {
             break 'call Err(Unanswered::too_large(callee, limit));
         }
-        let lease = match enter(Target::Component(callee), &context).await {
+        let lease = match enter(Target::Component(callee), &mut context).await {
             Ok(lease) => lease,
             Err(unanswered) => break 'call Err(unanswered),
         };
         let Some(export) = callable(&lease.instance.definition) else { break 'call Ok(Err(CallError::NotCallable)) };
-        match run(lease, context, Delivery(export, (operation, payload))).await {
+        if operation.len() <= LONGEST_SHOWN {
+            context.subject = Subject::Operation(operation.as_str().into());
+        }
+        match answer(callee, lease, context, |lease, call| run(lease, call, Delivery(export, (operation, payload))))
+            .await
+        {
             Ok((Ok(Bounded(Some(answer))),)) if fits(answer.len()) => Ok(Ok(answer)),
             Ok((Err(Bounded(Some(error))),)) if fits(error.len()) => Ok(Err(CallError::Failed(error))),
             Ok(_) => Err(Unanswered::too_large(callee, limit)),
-            Err(death) => Err(Unanswered::died(callee, &death)),
+            Err(unanswered) => Err(unanswered),
         }
     };
     measure.finish(callee, &outcome);

@@ -24,7 +24,7 @@ pub(super) type Noted = (u32, Weak<Object>);
 #[derive(Default)]
 struct Notes {
     acquired: Vec<Noted>,
-    /// Those that it used, and found to be of a dead instance.
+    /// Those that it used, and found to be gone.
     found_dead: Vec<Noted>,
 }
 
@@ -108,7 +108,7 @@ impl Holdings for Notes {
         // It would fail in the same way at every call, so it is replaced.
         if let Some(object) = dead.filter(|_| !instance.definition.kind().is_per_request()) {
             let (holder, home) = (instance.name(), object.home.name());
-            let message = format!("The component {holder} holds a resource of an instance of {home} that has ended");
+            let message = format!("The component {holder} holds a resource of {home} that is gone");
             instance.pool().close(instance);
             instance.context.report(Error::new(ErrorKind::Host, message), Cause::Stale);
         }

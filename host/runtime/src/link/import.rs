@@ -119,7 +119,8 @@ impl Import {
             }
             Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
         })?;
-        let call = Call { link: self.link, function: self.function, context: data.onward(task, blocks), arguments };
+        let context = data.onward(task, blocks, self.fallback.is_some());
+        let call = Call { link: self.link, function: self.function, context, arguments };
         Ok((call, Origin { task, borrowed }))
     }
 
@@ -135,8 +136,7 @@ impl Import {
                 result.map_handles(|passed| Ok(Local::Proxy { rep: data.acquire(passed.object, call)?, owned: true }))
             }),
             Err(unanswered) => {
-                let dead =
-                    borrowed.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.home.is_dead()));
+                let dead = borrowed.into_iter().filter(|(_, object)| object.upgrade().is_some_and(|it| it.is_gone()));
                 store.data_mut().with_call(task, |data, call| dead.for_each(|object| data.note_dead(call, object)));
                 Ok(self.fallback.map(|it| it.answer(unanswered.failure, &unanswered.text)).ok_or(unanswered)?)
             }

@@ -5,6 +5,7 @@ mod holdings;
 mod import;
 mod object;
 mod provider;
+mod reservation;
 mod typed;
 mod wiring;
 
@@ -37,7 +38,7 @@ impl Measure {
         let span =
             Span::begin(&callee.log, &call.trace, SpanKind::Internal, || format!("{} {}", callee.name(), function()));
         call.trace = span.trace();
-        Self { span, began: Instant::now() }
+        Self { span, began: call.began }
     }
 
     #[inline]
@@ -53,7 +54,8 @@ impl Measure {
 
 /// The lower of the two sides' `limits.message`.
 fn message_limit(callee: &Definition, call: &CallContext) -> u64 {
-    callee.settings().limits.message.min(call.caller.map_or(u64::MAX, |caller| caller.message_limit))
+    let callers = call.caller.as_ref().map_or(u64::MAX, |it| it.instance.definition.settings().limits.message);
+    callee.settings().limits.message.min(callers)
 }
 
 /// An async store polls nothing while its guest runs or blocks, so a callee polled there could stall until its limit.

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cotillion_lifecycle::pool::{Borrower, Kind, Loan, Pooled, ReservationId};
+use cotillion_lifecycle::pool::{Borrower, Kind, Loan};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::coop::unconstrained;
 use wasmtime::component::ResourceAny;
 
+use super::reservation::Reservation;
 use crate::component::{Target, enter};
 use crate::instance::{Alone, CallContext, Deadline, Guest, Instance};
 use crate::telemetry::Trace;
@@ -18,32 +19,34 @@ use crate::telemetry::Trace;
 pub(super) struct Object {
     pub home: Arc<Instance>,
     pub reservation: Option<Arc<Reservation>>,
-    /// `None` once it has been given back to its home.
-    resource: Option<ResourceAny>,
+    /// `None` once it has been given back to its home, or destroyed.
+    resource: Mutex<Option<ResourceAny>>,
     /// While the call that took it goes on. That call will probably drop it, and a drain of its home waits for that.
     loan: Mutex<Option<Loan<Instance>>>,
-}
-
-/// The objects that share this are the only way into their instance, until they are dropped or the guest ends it.
-pub(super) struct Reservation {
-    pub id: ReservationId,
-    home: Arc<Instance>,
 }
 
 impl Object {
     pub fn new(home: &Arc<Instance>, resource: ResourceAny, reservation: Option<Arc<Reservation>>) -> Arc<Self> {
         home.objects.fetch_add(1, Relaxed);
-        Arc::new(Self { home: home.clone(), reservation, resource: Some(resource), loan: Mutex::new(None) })
+        let object =
+            Arc::new(Self { home: home.clone(), reservation, resource: Some(resource).into(), loan: None.into() });
+        object.reservation.iter().for_each(|reservation| reservation.add(&object));
+        object
+    }
+
+    /// Whether its instance has ended, or its reservation has been taken back.
+    pub fn is_gone(&self) -> bool {
+        self.home.is_dead() || self.reservation.as_ref().is_some_and(|it| it.is_taken_back())
     }
 
     /// The real resource, for a call into its home that borrows it.
     pub fn borrow(&self) -> Option<ResourceAny> {
-        self.resource
+        *self.resource.lock()
     }
 
     /// The real resource, for a call into its home that owns it from now on. `None` if it is still borrowed.
     pub fn give_back(self: Arc<Self>) -> Option<ResourceAny> {
-        Arc::into_inner(self)?.resource.take()
+        Arc::into_inner(self)?.resource.get_mut().take()
     }
 
     /// Says which call has it now, or with `None` that it is kept between calls.
@@ -54,45 +57,36 @@ impl Object {
         }
     }
 
-    fn queue_destructor(&mut self, resource: ResourceAny, runtime: &tokio::runtime::Handle) {
-        let (home, reservation) = (self.home.clone(), self.reservation.take());
-        let mut destructor = Box::pin(async move {
-            let call = CallContext::new(Kind::Destructor, Deadline::Limit("a destructor"), Trace::default());
-            let entered = enter(Target::Instance(&home, reservation.as_ref().map(|it| it.id)), &call);
+    /// Queues its destructor at the first poll, and resolves when that has run. `None` if none is needed.
+    pub fn destroy(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let resource = self.resource.lock().take()?;
+        let (home, reservation) = (self.home.clone(), self.reservation.clone());
+        Some(async move {
+            let what = "a destructor";
+            let mut call = CallContext::new(Kind::Destructor, what, Deadline::Limit(what), Trace::default());
+            let entered = enter(Target::Instance(&home, reservation.as_ref().map(|it| it.id)), &mut call);
             // A plain guest must not run inside its holder's drop. An async one admits later calls at once, so
             // only being sent now puts this ahead of them.
             if !home.definition.is_async() {
-                futures::pending!();
+                tokio::task::yield_now().await;
             }
             if let Ok(lease) = entered.await {
                 _ = home.execute(call, Alone(Guest::job(move |guest| Box::pin(guest.destroy(resource))))).await;
                 drop((reservation, lease));
             }
-            home.objects.fetch_sub(1, Relaxed);
-        });
-        if unconstrained(&mut destructor).now_or_never().is_none() {
-            runtime.spawn(destructor);
-        }
+        })
     }
 }
 
 impl Drop for Object {
     fn drop(&mut self) {
-        match (self.resource, tokio::runtime::Handle::try_current()) {
-            (Some(resource), Ok(runtime)) if !self.home.is_dead() => self.queue_destructor(resource, &runtime),
-            _ => _ = self.home.objects.fetch_sub(1, Relaxed),
+        let counted = scopeguard::guard(self.home.clone(), |home| _ = home.objects.fetch_sub(1, Relaxed));
+        let runtime = tokio::runtime::Handle::try_current().ok().filter(|_| !self.home.is_dead());
+        let Some((runtime, destructor)) = runtime.zip(self.destroy()) else { return };
+        self.reservation = None;
+        let mut destructor = Box::pin(destructor.map(|()| drop(counted)));
+        if unconstrained(&mut destructor).now_or_never().is_none() {
+            runtime.spawn(destructor);
         }
-    }
-}
-
-impl Reservation {
-    pub fn new(home: &Arc<Instance>) -> Arc<Self> {
-        Arc::new(Self { id: home.pool().reserve(home), home: home.clone() })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.home.pool().unreserve(&self.home, Some(self.id));
     }
 }

@@ -11,8 +11,8 @@ use wasmtime::component::{ComponentNamedList, Lift, LinkerInstance, Lower};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::{Measure, Wiring, in_own_task};
-use crate::component::{CallError, Inline, Target, Trigger, Unanswered, enter};
-use crate::instance::{CallContext, Instance, StoreData};
+use crate::component::{CallError, Inline, Target, Trigger, Unanswered, answer, enter};
+use crate::instance::{CallContext, Instance, Lease, StoreData, Subject};
 use crate::program::{Interface, Name};
 use crate::telemetry::Trace;
 
@@ -70,7 +70,7 @@ impl<S: Send + Sync + 'static> Provider<S> {
         E: Lower + From<CallError> + 'static,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let (body, function) = (Arc::new(body), Arc::<str>::from(name));
+        let (body, function) = (Arc::new(body), Arc::new(name.to_owned()));
         let define = move |linker: &mut LinkerInstance<'_, StoreData>, link: usize, is_async: bool| {
             let (body, name) = (body.clone(), function.clone());
             let begin = move |store: StoreContextMut<'_, StoreData>, params: P| {
@@ -97,23 +97,26 @@ fn call<S: Send + Sync + 'static, F: Future<Output: Send + 'static> + Send, B: F
     mut store: StoreContextMut<'_, StoreData>,
     link: usize,
     blocks: bool,
-    name: Arc<str>,
+    name: Arc<String>,
     body: B,
 ) -> impl Future<Output = Result<F::Output, Unanswered>> + Send + use<S, F, B> {
     let task = StoreData::current_task(&mut store);
-    let (importer, mut context) = (store.data().instance.definition.clone(), store.data().onward(task, blocks));
+    let (importer, mut context) = (store.data().instance.definition.clone(), store.data().onward(task, blocks, true));
     async move {
         let import = &Wiring::of(&importer).imports[link];
         let provider = import.provider()?;
         let measure = Measure::begin(&provider, &mut context, || format!("{}.{name}", import.interface.base()));
         let outcome = async {
-            let lease = enter(Target::Component(&provider), &context).await?;
+            let lease = enter(Target::Component(&provider), &mut context).await?;
             let state = state_of(&lease.instance).ok_or_else(|| Unanswered::refused(&provider, Refusal::Gone))?;
-            let call = Inline::new(async move {
-                let lease = lease;
-                lease.instance.execute_native(context, async { body(state).await }).await
-            });
-            call.await.map_err(|death| Unanswered::died(&provider, &death))
+            context.subject = Subject::Other(name);
+            let run = |lease: Lease, call| {
+                Inline::new(async move {
+                    let lease = lease;
+                    lease.instance.execute_native(call, async { body(state).await }).await
+                })
+            };
+            answer(&provider, lease, context, run).await
         };
         let outcome = outcome.await;
         measure.finish(&provider, &outcome);
@@ -179,7 +182,8 @@ impl<S: Send + Sync + 'static> Trigger for Arc<Provider<S>> {
     fn stop<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async {
             let Some((stop, state)) = self.stop.as_ref().zip(state_of(instance)) else { return Ok(()) };
-            let stopped = instance.execute_native(CallContext::unlimited(Kind::Exclusive), stop(state)).await?;
+            let stopped =
+                instance.execute_native(CallContext::unlimited(Kind::Exclusive, "`stop`"), stop(state)).await?;
             Ok(stopped.map_err(|error| instance.definition.log.clean(Error::component(error).message()))?)
         })
     }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Pooled, Refusal};
+use cotillion_lifecycle::pool::Refusal;
 use wasmtime::error::Context;
 use wasmtime::{AsContextMut, Result};
 
-use super::object::{Object, Reservation};
+use super::object::Object;
+use super::reservation::{Reservation, Use};
 use super::{Measure, Wiring, message_limit};
-use crate::component::{Target, Unanswered, enter, run};
-use crate::instance::{CallContext, Definition, Guest, Instance, Job, StoreData};
+use crate::component::{Target, Unanswered, answer, enter, run};
+use crate::instance::{CallContext, Definition, Guest, Instance, Job, StoreData, Subject};
 use crate::value::{Local, Message};
 
 /// A resource on its way between two stores. Dropping one that is owned runs its destructor.
@@ -27,7 +28,7 @@ pub(super) struct Call {
 }
 
 /// The instance that made the provider's resources among a call's arguments, and the reservation that they bring.
-type Home<'a> = (&'a Instance, Option<Arc<Reservation>>);
+type Home<'a> = (&'a Instance, Option<Use>);
 
 impl Call {
     pub async fn deliver(self, importer: &Definition) -> Result<Message<Passed>, Unanswered> {
@@ -44,11 +45,11 @@ impl Call {
                 }
                 Ok(None) => (Target::Component(&provider), None),
                 Ok(Some((home, reservation))) => {
-                    (Target::Instance(home, reservation.as_ref().map(|it| it.id)), reservation)
+                    (Target::Instance(home, reservation.as_ref().map(|it| it.0.id)), reservation)
                 }
                 Err(unanswered) => break 'call Err(unanswered),
             };
-            let lease = match enter(target, &context).await {
+            let lease = match enter(target, &mut context).await {
                 Ok(lease) => lease,
                 Err(unanswered) => break 'call Err(unanswered),
             };
@@ -57,9 +58,11 @@ impl Call {
                 break 'call Err(Unanswered::refused(callee, Refusal::Gone));
             };
             let limit = message_limit(callee, &context);
-            match run(lease, context, Delivery { function, arguments, reservation }).await {
+            context.subject = Subject::Function(function);
+            let delivery = Delivery { function, arguments, reservation };
+            match answer(&provider, lease, context, |lease, call| run(lease, call, delivery)).await {
                 Ok(result) if result.size > limit => Err(Unanswered::too_large(&provider, limit)),
-                result => result.map_err(|death| Unanswered::died(&provider, &death)),
+                result => result,
             }
         };
         measure.finish(&provider, &outcome);
@@ -71,7 +74,7 @@ impl Call {
 struct Delivery {
     function: usize,
     arguments: Message<Passed>,
-    reservation: Option<Arc<Reservation>>,
+    reservation: Option<Use>,
 }
 
 impl Job<Message<Passed>> for Delivery {
@@ -90,15 +93,20 @@ impl Job<Message<Passed>> for Delivery {
 fn home<'a>(arguments: &'a Message<Passed>, provider: &Definition) -> Result<Option<Home<'a>>, Unanswered> {
     let theirs = arguments.handles.iter().filter(|it| Arc::ptr_eq(&it.object.home.definition.pool, &provider.pool));
     let Some(home) = theirs.clone().next().map(|first| &first.object.home) else { return Ok(None) };
+    // Only the latest reservation of an instance can be in force.
+    let latest = theirs.clone().filter_map(|it| it.object.reservation.as_ref()).max_by_key(|it| it.id);
+    let reservation = latest.and_then(Reservation::begin_use);
     if theirs.clone().any(|it| it.object.home.is_dead()) {
         Err(Unanswered::refused(provider, Refusal::Gone))
+    } else if theirs.clone().any(|it| it.object.is_gone()) {
+        let name = provider.name();
+        Err(Unanswered::unavailable(format!("{name} has taken back this resource, which was unused for `limits.hold`")))
     } else if theirs.clone().any(|it| it.object.home.id != home.id) {
         Err(Unanswered::unavailable(format!("the call has resources from two instances of {}", provider.name())))
     } else if theirs.clone().any(|it| it.owned && Arc::strong_count(&it.object) > 1) {
         Err(Unanswered::unavailable(format!("a resource of {} is still lent to an unfinished call", provider.name())))
     } else {
-        // Only the latest reservation of an instance can be in force.
-        Ok(Some((home, theirs.filter_map(|it| it.object.reservation.as_ref()).max_by_key(|it| it.id).cloned())))
+        Ok(Some((home, reservation)))
     }
 }
 
@@ -132,25 +140,26 @@ fn take_out(
     call: &CallContext,
     result: Message<Local>,
     borrowed: &Borrowed,
-    reservation: Option<Arc<Reservation>>,
+    reservation: Option<Use>,
 ) -> Result<Message<Passed>> {
     for rep in &borrowed.proxies {
         data.release(*rep)?;
     }
     // What a reserved instance returns is a key to it too, such as the cursor of a transaction.
-    let mut reservation = reservation.filter(|it| data.instance.pool().reservation(&data.instance) == Some(it.id));
+    let mut reservation = reservation.filter(|it| it.0.is_in_force());
     result.map_handles(|handle| {
         let object = match handle {
             Local::Proxy { rep, .. } => data.release(rep)?,
             Local::Native(resource) => {
                 if reservation.is_none() && call.has_reserved && data.reservations > 0 {
-                    reservation = Some(Reservation::new(&data.instance));
+                    let holder = call.caller.as_ref().map_or("the host", |caller| caller.instance.name());
+                    reservation = Some(Reservation::begin(&data.instance, holder));
                 }
-                Object::new(&data.instance, resource, reservation.clone())
+                Object::new(&data.instance, resource, reservation.as_ref().map(|it| it.0.clone()))
             }
         };
         // The loan begins before this call's lease ends, so its home is never seen idle in between.
-        object.lend_to(call.caller.map(|caller| caller.call));
+        object.lend_to(call.caller.as_ref().map(|caller| caller.borrower()));
         Ok(Passed { object, owned: true })
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Blueprint, CALLABLE, Code, HANDLER, Kind, Planned, RUN, WORKER, diagnose, needs};
 use crate::error::LoadError;
-use crate::manifest::{Diagnostic, Manifest, Settings};
+use crate::manifest::{Diagnostic, Manifest, Recycle, Settings};
 
 pub(super) fn kind(name: &str, settings: &Settings, code: &Code) -> Result<Kind, LoadError> {
     let exports = |interfaces| code.program().is_some_and(|program| program.exports_any(interfaces));
@@ -27,6 +27,10 @@ pub(super) fn kind(name: &str, settings: &Settings, code: &Code) -> Result<Kind,
     if settings.listen.is_some() && settings.run.is_some() {
         let message = format!("{name} cannot both run as a command and serve HTTP");
         return Err(LoadError::new(message).key("run").help("remove `run` or `listen`"));
+    }
+    if settings.recycle != Recycle::default() && !kind.takes_calls() {
+        let message = format!("{name} has a `recycle` key, but keeps no instance between calls");
+        return Err(LoadError::new(message).key("recycle").help("remove `recycle`, or give a handler `instances`"));
     }
     Ok(kind)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 
@@ -32,6 +32,28 @@ pub struct Stats {
     pub kills: u64,
     /// Lines of output that were over `limits.log-rate`.
     pub dropped_lines: u64,
+    /// The CPU time of all its instances, without that of the components that they call.
+    pub cpu: Duration,
+    /// What its instances are doing now, longest first.
+    pub busy: Vec<Busy>,
+    /// The digest of the version that is serving, and since when it has been.
+    pub version: Option<(String, SystemTime)>,
+}
+
+/// A call or a reservation that an instance is taken up with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Busy {
+    /// Which instance.
+    pub instance: u32,
+    /// A function, a method and a path, `work`, or `a reservation`.
+    pub with: String,
+    /// The component that it is for, if any.
+    pub caller: Option<String>,
+    /// For how long so far.
+    pub elapsed: Duration,
+    /// Whether it is a unit of work.
+    pub is_work: bool,
 }
 
 /// A histogram of durations.
@@ -53,6 +75,8 @@ pub(crate) struct Counters {
     pub memory: AtomicU64,
     pub kills: AtomicU64,
     pub dropped_lines: AtomicU64,
+    /// In nanoseconds.
+    pub cpu: AtomicU64,
     requests: Histogram,
     responses: [AtomicU64; 5],
 }
@@ -63,7 +87,13 @@ impl Counters {
         self.responses[usize::from(status.as_u16() / 100).min(5) - 1].fetch_add(1, Relaxed);
     }
 
-    pub fn read(&self, name: &str, queue_depth: usize) -> Stats {
+    pub fn read(
+        &self,
+        name: &str,
+        queue_depth: usize,
+        busy: Vec<Busy>,
+        version: Option<(String, SystemTime)>,
+    ) -> Stats {
         Stats {
             name: name.to_owned(),
             calls: self.calls.read(),
@@ -74,6 +104,9 @@ impl Counters {
             memory: self.memory.load(Relaxed),
             kills: self.kills.load(Relaxed),
             dropped_lines: self.dropped_lines.load(Relaxed),
+            cpu: Duration::from_nanos(self.cpu.load(Relaxed)),
+            busy,
+            version,
         }
     }
 }

@@ -35,7 +35,7 @@ impl Trigger for Command {
     fn start<'a>(&'a self, instance: &'a Instance, trace: Trace) -> BoxFuture<'a, Result<(), Error>> {
         match instance.definition.kind() {
             plan::Kind::Command => {
-                Box::pin(self.run(instance, CallContext::new(Kind::Exclusive, Deadline::None, trace)))
+                Box::pin(self.run(instance, CallContext::new(Kind::Exclusive, "`run`", Deadline::None, trace)))
             }
             _ => Box::pin(async { Ok(()) }),
         }
@@ -45,8 +45,8 @@ impl Trigger for Command {
         let (command, instance) = (*self, instance.clone());
         if instance.definition.kind() == plan::Kind::BackgroundCommand {
             tokio::spawn(async move {
-                let (call, stop) = (CallContext::background(), instance.context.stop_signal());
-                let _lease = enter(Target::Instance(&instance, None), &call).await;
+                let (mut call, stop) = (CallContext::background(), instance.context.stop_signal());
+                let _lease = enter(Target::Instance(&instance, None), &mut call).await;
                 // Dropping the run kills it, which is all the stop that it has.
                 if let Ok(Err(error)) = stop.unless_fired(command.run(&instance, call)).await {
                     instance.context.report(error, Cause::Died);

@@ -43,18 +43,20 @@ impl Trigger for Service {
         });
         Box::pin(async move {
             if definition.settings().abortable.is_none() {
-                let call = CallContext::new(Kind::Exclusive, Deadline::Limit("`abortable`"), Trace::default());
+                let call =
+                    CallContext::new(Kind::Exclusive, "`abortable`", Deadline::Limit("`abortable`"), Trace::default());
                 let ask = Guest::job(move |guest| Box::pin(guest.call(abortable, ())));
                 instance.context.set_abortable(instance.execute(call, ask).await?.0);
             }
-            let (answer,) = instance.execute(CallContext::new(Kind::Exclusive, Deadline::None, trace), start).await?;
+            let call = CallContext::new(Kind::Exclusive, "`start`", Deadline::None, trace);
+            let (answer,) = instance.execute(call, start).await?;
             *definition.value.lock() = answer.map_err(|text| definition.log.clean(&text))?;
             Ok(())
         })
     }
 
     fn stop<'a>(&'a self, instance: &'a Instance, trace: Trace) -> BoxFuture<'a, Result<(), Error>> {
-        let (export, call) = (self.stop, CallContext::new(Kind::Exclusive, Deadline::None, trace));
+        let (export, call) = (self.stop, CallContext::new(Kind::Exclusive, "`stop`", Deadline::None, trace));
         Box::pin(async move {
             match instance.execute(call, Guest::job(move |guest| Box::pin(guest.call(export, ())))).await {
                 Ok((answer,)) => Ok(answer.map_err(|text| instance.definition.log.clean(&text))?),

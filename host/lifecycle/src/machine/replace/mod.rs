@@ -8,9 +8,12 @@
 //!                                                       ▼
 //! a crash or a restart                     Clear ──▶ Resume ◀──▶ a backoff
 //! ```
+//!
+//! To [renew](renew) an instance is two of the second kind: one fills an empty slot, and the other empties the old one.
 
 mod plan;
 mod reload;
+mod renew;
 mod resume;
 
 use std::sync::Arc;

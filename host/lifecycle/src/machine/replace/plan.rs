@@ -7,9 +7,10 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Pass, Replacement, Step, Swap};
+use crate::machine::job::Outcome;
 use crate::machine::version::{Stage, Version};
 use crate::machine::{Dependency, InstanceId, Machine, Phase, Ticket, not_running};
-use crate::order::{Node, Order};
+use crate::order::{Direction, Node, Order, Walk};
 use crate::pool::{OperationId, VersionId};
 use crate::{Error, ErrorKind, OnFailure};
 
@@ -22,6 +23,10 @@ pub(in crate::machine) enum Request {
 }
 
 type Swaps = IndexMap<String, Swap>;
+
+fn alone(name: &str) -> Arc<Order> {
+    Arc::new(Order::new(Node::One(0), IndexSet::from([name.to_owned()])))
+}
 
 impl Machine {
     pub(in crate::machine) fn ask_to_restart_component(&mut self, ticket: Ticket, name: String) {
@@ -51,7 +56,7 @@ impl Machine {
         version.blocked_repairs += u32::from(!replacement.swaps.is_empty());
         if replacement.swaps.is_empty() {
             // The cost of a crash does not grow with the size of the system.
-            replacement.order = Arc::new(Order::new(Node::One(0), IndexSet::from([name.clone()])));
+            replacement.order = alone(&name);
         }
         let backoff = backoff.map(|delay| (delay, self.now));
         replacement
@@ -61,6 +66,28 @@ impl Machine {
         self.replacements.insert(id, replacement);
         self.wake(id);
         id
+    }
+
+    /// Takes over the first start of a component that the system has gone on without: its job, or why it failed.
+    pub(in crate::machine) fn adopt(&mut self, version: VersionId, launch: Result<OperationId, Error>) {
+        let (id, name) = (self.operation_id(), self.versions[&version].name.clone());
+        let mut replacement = self.new_replacement(Request::Restart(name.clone()), None);
+        replacement.order = alone(&name);
+        replacement.swaps.insert(name, Swap::restart(version));
+        self.take_hold(id, &replacement.swaps, true);
+        let mut walk = Walk::new(&replacement.order.root, Direction::Start);
+        walk.next(false, false);
+        replacement.step = Step::Walking(Pass::Resume, Box::new(walk));
+        self.edit(version).is_late = launch.is_ok();
+        match launch {
+            Ok(job) => {
+                self.jobs.entry(job).and_modify(|job| job.scope.parent = (id, 0));
+                self.wake(job);
+            }
+            Err(error) => self.inboxes.entry(id).or_default().push_back((0, Outcome::Failed(error))),
+        }
+        self.replacements.insert(id, replacement);
+        self.wake(id);
     }
 
     /// Stops an instance for good: it is a repair that never starts another.

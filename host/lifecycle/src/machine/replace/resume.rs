@@ -24,6 +24,7 @@ impl Machine {
         if let Some(old) = swap.old.filter(|_| self.owns(swap)) {
             let version = self.edit(old);
             *swap.index.map_or(&mut version.returning, |index| &mut version.slots[index as usize].repair) = None;
+            swap.index.into_iter().for_each(|index| self.slot_freed(old, index));
             self.wake_replacements();
         }
     }
@@ -124,7 +125,9 @@ impl Machine {
     /// Takes the outcome of a start, and returns its error.
     pub(super) fn resumed(&mut self, swap: &mut Swap, outcome: Outcome, began: Time) -> Option<Error> {
         let version = swap.old?;
+        let is_first = std::mem::take(&mut self.edit(version).is_late);
         let error = match outcome {
+            Outcome::Done if is_first => return None,
             Outcome::Done => {
                 self.record_restart(version, began);
                 return None;

@@ -130,7 +130,7 @@ fn call(
     blocks: bool,
 ) -> Result<impl Future<Output = Answer> + use<>> {
     let task = StoreData::current_task(&mut store);
-    let (callee, context) = (callee(store.data_mut(), &this)?, store.data().onward(task, blocks));
+    let (callee, context) = (callee(store.data_mut(), &this)?, store.data().onward(task, blocks, true));
     Ok(async move {
         let (operation, payload) = operation.0.zip(payload.0).ok_or(types::CallError::TooLarge)?;
         Ok(match callee {

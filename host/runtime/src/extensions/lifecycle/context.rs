@@ -55,7 +55,12 @@ impl types::HostContext for StoreData {
     }
 
     fn fail(&mut self, _: This, error: String) -> Result<()> {
-        self.instance.context.fail(self.instance.definition.log.clean(&error));
+        let (instance, error) = (self.instance.clone(), self.instance.definition.log.clean(&error));
+        // Each is an event, so a guest that repeats itself keeps to its rate.
+        let is_first = !std::mem::replace(&mut self.state::<Registered>().has_failed, true);
+        if is_first || instance.definition.log.admit_output(error.len(), 1) {
+            instance.context.fail(error);
+        }
         Ok(())
     }
 

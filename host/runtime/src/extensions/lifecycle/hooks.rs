@@ -7,15 +7,17 @@ use std::time::Duration;
 use cotillion_lifecycle::pool::Kind;
 use cotillion_lifecycle::{Error, Hook, HookCall, HookKind};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::types;
-use crate::component::{Target, enter, run};
-use crate::instance::{CallContext, Deadline, Export, ExtensionState, Guest, Instance, Template};
+use crate::component::{Target, Unanswered, enter, run};
+use crate::instance::{CallContext, Deadline, Export, ExtensionState, Guest, Instance, Lease, Subject, Template};
 use crate::plan::HOOKS;
 use crate::telemetry::Trace;
 
-const MOST_HOOKS: usize = 64;
-const LONGEST_NAME: usize = 256;
+/// As the lifecycle's own limit, which sees a name only once it has been cleaned.
+const LONGEST_NAME: usize = 1024;
+const WAIT_FOR_TURN: Duration = Duration::from_millis(100);
 
 type HookId = (types::HookKind, String);
 type Run = Export<(types::HookKind, String, Option<String>), (Result<Option<String>, String>,)>;
@@ -31,6 +33,8 @@ pub(crate) struct Hooks {
 pub(crate) struct Registered {
     pub(super) hooks: Arc<Hooks>,
     pub(super) instance: u64,
+    /// Whether it has called `fail`.
+    pub(super) has_failed: bool,
 }
 
 impl From<types::HookKind> for HookKind {
@@ -54,6 +58,28 @@ impl Hooks {
         self.registered.lock().get(&instance).is_some_and(|hooks| hooks.contains(id))
     }
 
+    /// Takes the instance whose turn it is. If that stays busy, any other will do, so that one long call fails no probe.
+    async fn lease_for_check(
+        self: Arc<Self>,
+        instance: &Instance,
+        id: HookId,
+        hook: &HookCall,
+        call: &mut CallContext,
+    ) -> Result<Lease, Unanswered> {
+        let queued = hook.queued();
+        let lease = match timeout(WAIT_FOR_TURN, enter(Target::Instance(instance, None), call)).await {
+            Ok(Ok(lease)) => lease,
+            _ => {
+                let has_it = Arc::new(move |instance: &Instance| self.has(instance.id, &id));
+                enter(Target::Version(&instance.definition, Some(has_it)), call).await?
+            }
+        };
+        drop(queued);
+        let (running, before) = (Arc::downgrade(&lease.instance), lease.instance.clock.active());
+        hook.time_with(move || running.upgrade().map_or(Duration::MAX, |it| it.clock.active() - before));
+        Ok(lease)
+    }
+
     async fn run(
         self: Arc<Self>,
         export: Run,
@@ -62,14 +88,15 @@ impl Hooks {
         hook: HookCall,
     ) -> Result<Option<String>, Error> {
         let (log, params) = (&instance.definition.log, (id.0, id.1.clone(), hook.reason().map(str::to_owned)));
-        let (lease, call) = if matches!(id.0, types::HookKind::Readiness | types::HookKind::Liveness) {
-            let (call, _queued) =
-                (CallContext::new(Kind::Check, Deadline::Limit("a check"), Trace::default()), hook.queued());
-            let has_it = Arc::new(move |instance: &Instance| self.has(instance.id, &id));
-            (enter(Target::Version(&instance.definition, Some(has_it)), &call).await?, call)
-        } else {
-            let call = CallContext::unlimited(Kind::Hook);
-            (enter(Target::Instance(&instance, None), &call).await?, call)
+        let is_check = matches!(id.0, types::HookKind::Readiness | types::HookKind::Liveness);
+        let mut call = match is_check {
+            true => CallContext::new(Kind::Check, "", Deadline::Limit("a check"), Trace::default()),
+            false => CallContext::unlimited(Kind::Hook, ""),
+        };
+        call.subject = Subject::Other(Arc::new(format!("the {} hook {}", HookKind::from(id.0).as_str(), id.1)));
+        let lease = match is_check {
+            true => self.lease_for_check(&instance, id, &hook, &mut call).await?,
+            false => enter(Target::Instance(&instance, None), &mut call).await?,
         };
         match run(lease, call, Guest::job(move |guest| Box::pin(guest.call(export, params)))).await?.0 {
             Ok(detail) => Ok(detail.map(|detail| log.clean(&detail))),
@@ -94,15 +121,20 @@ impl Registered {
         if let Some(millis) = timeout_ms {
             hook = hook.timeout(Duration::from_millis(millis.into()));
         }
+        // The drain and shutdown hooks have `hooks-timeout`.
+        hook = match kind {
+            types::HookKind::Readiness | types::HookKind::Liveness => {
+                hook.at_most(instance.definition.settings().limits.call)
+            }
+            types::HookKind::Warmup => hook.at_most(instance.context.start_limit()),
+            types::HookKind::Drain | types::HookKind::Shutdown => hook,
+        };
         let id = (kind, name);
-        let is_new = !hooks.has(self.instance, &id);
-        if is_new && hooks.registered.lock().get(&self.instance).is_some_and(|own| own.len() >= MOST_HOOKS) {
-            return Err(format!("an instance may have at most {MOST_HOOKS} hooks"));
-        }
         let (registrant, its_id) = (instance.clone(), id.clone());
         let run = move |call| hooks.clone().run(export, registrant.clone(), its_id.clone(), call);
         instance.context.register(hook, run).map_err(|error| error.to_string())?;
-        self.hooks.registered.lock().entry(self.instance).or_default().extend(is_new.then_some(id));
+        self.forget(id.0, &id.1);
+        self.hooks.registered.lock().entry(self.instance).or_default().push(id);
         Ok(())
     }
 

@@ -69,7 +69,7 @@ impl Extension for Lifecycle {
     }
 
     fn prepare(hooks: &Arc<Hooks>, instance: &InstanceInfo<'_>) -> Result<Registered> {
-        Ok(Registered { hooks: hooks.clone(), instance: instance.0.id })
+        Ok(Registered { hooks: hooks.clone(), instance: instance.0.id, has_failed: false })
     }
 }
 

@@ -44,11 +44,11 @@ pub(super) fn download(body: WasiBody, progress: Arc<Progress>, alive: Option<on
         let mut polled = body.as_mut().poll_frame(cx);
         if polled.is_pending() {
             progress.download.register(cx.waker());
-            // Nothing more can come, so it is unfinished, unless only Tokio's budget kept it from being ready.
-            if progress.has_returned() {
+            // Nothing more can come in time, so it is unfinished, unless only Tokio's budget kept it from being ready.
+            if progress.has_returned() || progress.is_late() {
                 polled = pin!(unconstrained(body.frame())).poll(cx);
                 if polled.is_pending() {
-                    return Poll::Ready(Some(Err("the handler returned without finishing its response".into())));
+                    return Poll::Ready(Some(Err("the handler did not finish its response".into())));
                 }
             }
         }

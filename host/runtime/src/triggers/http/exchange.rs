@@ -105,8 +105,12 @@ async fn exchange_p3(guest: &mut Guest<'_>, export: P3Handler, exchange: Exchang
             })?;
             // The guest's tasks write the body after the call has returned.
             let (alive, dropped) = oneshot::channel();
-            _ = respond.send(response.map(|body| download(body, progress, Some(alive))));
+            let is_sent = respond.send(response.map(|body| download(body, progress.clone(), Some(alive)))).is_ok();
             _ = dropped.await;
+            // Whichever task should have written the rest is still this request's.
+            if is_sent && progress.is_late() {
+                guest.background_tasks().await;
+            }
         }
     }
     match definition.kind() {

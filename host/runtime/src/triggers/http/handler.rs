@@ -1,14 +1,18 @@
 //! From a request to an instance, and from whatever happens there to a status.
 
+use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Instant;
 
 use bytes::Bytes;
 use cotillion_lifecycle::Traffic;
 use cotillion_lifecycle::pool::{Kind, Refusal};
+use futures::FutureExt;
 use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::uri::Authority;
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use tokio::sync::oneshot;
 
@@ -17,7 +21,7 @@ use super::exchange::{self, Exchange};
 use super::server::{Body, Client, RequestBody};
 use super::watchdog::RequestWatchdog;
 use crate::component::{Target, Unanswered, enter, run};
-use crate::instance::{CallContext, Deadline, Definition, Lease};
+use crate::instance::{CallContext, Deadline, Definition, Lease, Subject};
 use crate::telemetry::{Log, Span, SpanKind, Trace};
 
 /// A version that has a port open.
@@ -43,7 +47,7 @@ impl Owner {
 }
 
 /// A request goes to whichever version is serving, unless a reload has left the component with no handler.
-async fn lease(owner: &Definition, call: &CallContext) -> Result<(Lease, exchange::HandlerExport), Unanswered> {
+async fn lease(owner: &Definition, call: &mut CallContext) -> Result<(Lease, exchange::HandlerExport), Unanswered> {
     for target in [Target::Component(owner), Target::Version(owner, None)] {
         let lease = enter(target, call).await?;
         if let Some(export) = lease.instance.definition.get().map(|handler: &Handler| handler.export) {
@@ -60,23 +64,37 @@ async fn serve(
     trace: Trace,
 ) -> Result<Response<Body>, StatusCode> {
     let authority = authority(&mut request, owner).ok_or(StatusCode::BAD_REQUEST)?;
-    let mut call = CallContext::new(Kind::Call, Deadline::None, trace);
-    let (lease, export) = lease(owner, &call).await.map_err(|unanswered| {
-        owner.log.warn(&format!("a request got 503: {unanswered}"));
-        StatusCode::SERVICE_UNAVAILABLE
-    })?;
-    let (watchdog, progress) = RequestWatchdog::new(lease.instance.definition.settings().limits.call, client);
-    call.deadline = Deadline::Watched(Box::new(watchdog));
+    let line = Arc::new(RequestLine(request.method().clone(), request.uri().clone()));
+    let fail = |status: StatusCode, why: &dyn fmt::Display| {
+        owner.log.warn(&format!("a request got {}: {why} ({line})", status.as_u16()));
+        status
+    };
+    let mut call = CallContext::new(Kind::Call, "a request", Deadline::None, trace);
+    let (lease, export) = lease(owner, &mut call).await.map_err(|why| fail(StatusCode::SERVICE_UNAVAILABLE, &why))?;
+    let limit = lease.instance.definition.settings().limits.call;
+    let (watchdog, progress) = RequestWatchdog::new(call.began, limit, client);
+    (call.deadline, call.subject) = (Deadline::Watched(Arc::new(watchdog)), Subject::Other(line.clone()));
     let (respond, mut head) = oneshot::channel();
     let exchange = Exchange { request, authority, progress: progress.clone(), respond };
     let mut handling = run(lease, call, exchange::job(export, exchange));
-    // A handler that is still at work once it has given the head goes on in a task of its own.
-    let response = tokio::select! {
-        biased;
-        _ = &mut handling => head.try_recv().ok(),
-        response = &mut head => response.ok(),
-    };
-    response.ok_or(if progress.is_late() { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::INTERNAL_SERVER_ERROR })
+    // A handler that is still at work once it has given the head, or is late with that, goes on in a task of its own.
+    let response = poll_fn(|cx| match handling.poll_unpin(cx) {
+        Poll::Pending if !progress.is_late() => head.poll_unpin(cx).map(Result::ok),
+        _ => Poll::Ready(head.try_recv().ok()),
+    });
+    response.await.ok_or_else(|| match progress.is_late() {
+        true => fail(StatusCode::GATEWAY_TIMEOUT, &"there was no response within `limits.call`"),
+        false => fail(StatusCode::INTERNAL_SERVER_ERROR, &"the handler failed"),
+    })
+}
+
+/// It shows no query, which may hold a credential.
+struct RequestLine(Method, Uri);
+
+impl fmt::Display for RequestLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:.200}", self.0, self.1.path())
+    }
 }
 
 /// HTTP/1.0 need not name a host, but `wasi:http` must have one.

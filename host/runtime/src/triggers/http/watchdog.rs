@@ -1,18 +1,18 @@
 //! `limits.call` for a request: to the head, and then between writes.
 //!
-//! A guest that is late is killed. A guest that waits for a slow client is not late, so the client is cut instead.
+//! A request whose guest is late fails. A guest that waits for a slow client is not late, so the client is cut instead.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, OptionFuture};
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{sleep, sleep_until};
 
 use super::Handler;
 use super::server::Client;
-use crate::instance::{Instance, Watchdog};
+use crate::instance::{Expiry, Instance, Watchdog};
 
 /// The time that each byte to or from a client earns: it must keep up 500 bytes a second.
 const PER_BYTE: Duration = Duration::from_millis(2);
@@ -22,8 +22,8 @@ const GRACE_AFTER_CUT: Duration = Duration::from_secs(2);
 
 pub(super) struct RequestWatchdog {
     progress: Arc<Progress>,
-    /// Keeps the request in flight for as long as the guest works on it.
-    client: Client,
+    /// Keeps the request in flight for as long as the guest works on it, or until it has failed.
+    client: Mutex<Option<Client>>,
 }
 
 /// What a request's bodies tell its [`RequestWatchdog`].
@@ -34,10 +34,8 @@ pub(super) struct Progress {
     pub download: AtomicWaker,
 }
 
-#[derive(Default)]
 struct State {
-    /// `None` until the request first has to wait, which spares a quick one the clock.
-    deadline: Option<Instant>,
+    deadline: Instant,
     /// The guest has begun to read a request body that has not ended.
     is_uploading: bool,
     /// The connection has not come back for more of the response.
@@ -48,53 +46,58 @@ struct State {
 }
 
 impl Watchdog for RequestWatchdog {
-    fn expired<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, String> {
+    fn deadline(&self) -> Instant {
+        self.progress.state.lock().deadline
+    }
+
+    fn expired<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, Expiry> {
         let (definition, limit) = (&instance.definition, humantime::format_duration(self.progress.limit));
         let cut = OptionFuture::from(definition.get::<Handler>().map(|handler| handler.cut.notified()));
         Box::pin(async move {
             tokio::select! {
-                () = self.guest_is_late() => return format!("a request outlasted `limits.call`, {limit}"),
+                () = self.guest_is_late() => return Expiry::Late(format!("a request outlasted `limits.call`, {limit}")),
                 Some(()) = cut => {}
             }
             self.progress.cut_upload();
-            self.client.cut();
+            self.client.lock().iter().for_each(Client::cut);
             if !definition.kind().is_per_request() {
                 sleep(GRACE_AFTER_CUT).await;
             }
-            "a request outlasted the drain".to_owned()
+            Expiry::Cut("a request outlasted the drain".to_owned())
         })
     }
 }
 
 impl RequestWatchdog {
-    pub(super) fn new(limit: Duration, client: Client) -> (Self, Arc<Progress>) {
-        let progress =
-            Progress { limit, state: Mutex::default(), upload: AtomicWaker::new(), download: AtomicWaker::new() };
-        let progress = Arc::new(progress);
-        (Self { progress: progress.clone(), client }, progress)
+    pub(super) fn new(began: Instant, limit: Duration, client: Client) -> (Self, Arc<Progress>) {
+        let (is_uploading, is_downloading, is_client_cut, has_returned, is_late) = Default::default();
+        let state =
+            State { deadline: began + limit, is_uploading, is_downloading, is_client_cut, has_returned, is_late };
+        let (state, upload, download) = (state.into(), AtomicWaker::new(), AtomicWaker::new());
+        let progress = Arc::new(Progress { limit, state, upload, download });
+        (Self { progress: progress.clone(), client: Some(client).into() }, progress)
     }
 
     async fn guest_is_late(&self) {
         let progress = &*self.progress;
-        loop {
-            let deadline = *progress.state.lock().deadline.get_or_insert_with(|| Instant::now() + progress.limit);
-            sleep_until(deadline).await;
+        while !progress.is_late() {
+            let deadline = self.deadline();
+            sleep_until(deadline.into()).await;
             let mut state = progress.state.lock();
-            if state.deadline != Some(deadline) {
+            if state.deadline != deadline {
                 continue;
             }
-            if state.is_client_cut || !state.is_uploading && !state.is_downloading {
-                state.is_late = true;
-                return;
+            state.is_late = state.is_client_cut || !state.is_uploading && !state.is_downloading;
+            let is_clients_fault = !state.is_late && state.is_downloading;
+            if !state.is_late {
+                state.deadline = Instant::now() + progress.limit;
             }
-            state.deadline = None;
-            let is_downloading = state.is_downloading;
             drop(state);
             progress.cut_upload();
-            if is_downloading {
-                self.client.cut();
-            }
+            self.client.lock().iter().filter(|_| is_clients_fault).for_each(Client::cut);
         }
+        progress.download.wake();
+        self.client.lock().take();
     }
 }
 
@@ -138,8 +141,8 @@ impl Progress {
     }
 
     fn extend(&self, state: &mut State, time: Duration) {
-        if let Some(deadline) = &mut state.deadline {
-            *deadline = (*deadline + time).min(Instant::now() + self.limit);
+        if !state.is_late && !time.is_zero() {
+            state.deadline = (state.deadline + time).min(Instant::now() + self.limit);
         }
     }
 

@@ -38,6 +38,13 @@ impl Activity {
         self.state.lock().progress.verdict()
     }
 
+    /// `None` while it has a request.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        let Progress { requests: 0, wait, .. } = self.state.lock().progress else { return None };
+        let (Wait::Head(since) | Wait::Idle(since) | Wait::Linger(since)) = wait;
+        Some(since)
+    }
+
     /// Ends the connection once it has no request.
     pub(super) fn close(&self) {
         self.state.lock().progress.closing.get_or_insert_with(Instant::now);

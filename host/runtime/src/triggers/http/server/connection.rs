@@ -47,6 +47,7 @@ pub(super) async fn serve(stream: TcpStream, activity: Arc<Activity>, target: Ta
             http2::Builder::new(Streams(activity.clone()))
                 .max_header_list_size(limits::HEAD_BYTES)
                 .max_concurrent_streams(limits::STREAMS)
+                .max_pending_accept_reset_streams(limits::UNSEEN_RESETS)
                 .initial_stream_window_size(limits::STREAM_WINDOW)
                 // With less, the unread bodies of queued requests could starve the request that they wait for.
                 .initial_connection_window_size(limits::STREAM_WINDOW * limits::STREAMS)

@@ -3,7 +3,16 @@
 use std::time::Duration;
 
 /// Open connections on one port. The next waits in the backlog.
-pub(super) const CONNECTIONS: usize = 10_000;
+const CONNECTIONS: usize = 10_000;
+
+/// Whether a port that has `own` connections, of `all` in the process, may take another.
+///
+/// Clients get five eighths of the descriptors, which leaves the rest to guests, probes and the host. A port stops when
+/// it has four times what is left of that, so one alone takes half of the descriptors and never shuts out another.
+pub(super) fn has_room(own: usize, all: usize, descriptors: usize) -> bool {
+    const ALWAYS: usize = 4;
+    own < ALWAYS || own < CONNECTIONS && own / 4 < (descriptors / 8 * 5).saturating_sub(all)
+}
 
 /// Connections that the kernel holds for the server to accept.
 pub(super) const BACKLOG: u32 = 4096;
@@ -13,6 +22,9 @@ pub(super) const HEAD_BYTES: u32 = 64 * 1024;
 
 /// Open streams on one HTTP/2 connection.
 pub(super) const STREAMS: u32 = 128;
+
+/// Streams that a client may cancel before the server has seen them. Past this it is taken for a rapid-reset attack.
+pub(super) const UNSEEN_RESETS: usize = 1024;
 
 /// What a client may send on one HTTP/2 stream ahead of its handler.
 pub(super) const STREAM_WINDOW: u32 = 128 * 1024;
