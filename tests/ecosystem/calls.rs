@@ -139,10 +139,10 @@ fn a_call_that_its_caller_gives_up_runs_to_its_end() {
 }
 
 #[test]
-fn a_caller_killed_in_the_middle_of_a_call_leaves_the_callee_alive_with_its_state() {
+fn a_caller_that_dies_in_the_middle_of_a_call_leaves_the_callee_alive_with_its_state() {
     for pairing in PAIRINGS {
         let mut host = pair(pairing, "", "limits.call = '1s'").start();
-        assert_eq!(begin(&host, "api", "link (count calls; gate slow; count calls)").wait().status, 504);
+        assert_eq!(begin(&host, "api", "try (link (count calls; gate slow; count calls)); trap").wait().status, 500);
         host.project().open_gate("slow");
         wait_output(&host, "db", "get calls", "2");
         assert_eq!(host.stop(), 0);

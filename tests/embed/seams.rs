@@ -161,8 +161,8 @@ async fn a_provider_finishes_its_calls_through_a_reload_and_through_a_stop() {
         let call = begin(&guest, "ask wait");
         stage.has_entered(1).await;
 
-        let reload = host.next_reload().await.begin(answering("two"), None);
-        drop(host.next_reload().await);
+        let reload = host.next_reload(None).await.begin(answering("two"));
+        drop(host.next_reload(None).await);
         assert_eq!(run(&guest, "ask now").await.unwrap(), "two");
         assert_eq!(*stage.journal.lock(), ["start one", "start two"]);
         stage.gate.add_permits(1);

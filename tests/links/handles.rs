@@ -28,10 +28,10 @@ fn a_component_without_the_export_is_not_callable() {
 }
 
 #[test]
-fn a_caller_killed_in_the_middle_of_a_call_leaves_the_callee_alive_with_its_state() {
+fn a_caller_that_dies_in_the_middle_of_a_call_leaves_the_callee_alive_with_its_state() {
     for call in ["call db", "link"] {
         let mut host = things("", "limits.call = '1s'").start();
-        die(&host, "api", &format!("{call} (count calls; gate slow; count calls)"));
+        die(&host, "api", &format!("try ({call} (count calls; gate slow; count calls)); trap"));
         host.project().open_gate("slow");
         assert_eq!(host.script("other", "link count calls"), "3", "{call}");
         assert_eq!(host.stop(), 0);

@@ -86,7 +86,7 @@ fn a_destructor_runs_exactly_once_however_the_resource_ends() {
 #[test]
 fn a_resource_made_for_a_caller_that_has_died_is_dropped() {
     let host = things("", "limits.call = '1s'").start();
-    die(&host, "api", "open a (log dropped) (gate slow)");
+    die(&host, "api", "try (open a (log dropped) (gate slow)); trap");
     host.project().open_gate("slow");
     host.wait_log_with(&["db", "dropped"]);
 }

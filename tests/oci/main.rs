@@ -3,4 +3,5 @@
 mod content;
 mod credentials;
 mod local_copy;
+mod protocol;
 mod registry;

@@ -59,19 +59,25 @@ fn the_objects_follow_the_manifest_and_hold_no_secret() {
 #[test]
 fn a_real_api_server_accepts_them_under_strict_validation() {
     let project = deployer();
-    for (name, manifest) in
-        [("orders", ORDERS), ("awkward", AWKWARD), ("empty", "system.name = 'empty'\nadmin.listen = '0.0.0.0:9090'")]
-    {
+    let secret = ORDERS.replace("\"orders\"", "'secret'").replace("pool =", "token = 'hunter2', pool =");
+    for (name, manifest) in [
+        ("orders", ORDERS),
+        ("secret", &secret),
+        ("awkward", AWKWARD),
+        ("empty", "system.name = 'empty'\nadmin.listen = '0.0.0.0:9090'"),
+    ] {
         project.write("system.toml", manifest).write(name, succeed(&project, &["deploy", "kubernetes"]));
     }
     // This one shows that the validation is strict.
     project.write("misspelt", project.read("empty").replace("empty", "misspelt").replace("startupProbe", "startProbe"));
 
     let mut validate = Command::new(repository().join("scripts/validate-kubernetes"));
-    let verdict =
-        validate.args(["orders", "awkward", "empty", "misspelt"].map(|name| project.path(name))).output().unwrap();
+    let verdict = validate
+        .args(["orders", "secret", "awkward", "empty", "misspelt"].map(|name| project.path(name)))
+        .output()
+        .unwrap();
     let (created, refused) = (String::from_utf8_lossy(&verdict.stdout), String::from_utf8_lossy(&verdict.stderr));
-    assert_eq!(created.lines().filter(|line| !line.contains("misspelt")).count(), 4 + 4 + 3, "{created}{refused}");
+    assert_eq!(created.lines().filter(|line| !line.contains("misspelt")).count(), 5 + 5 + 4 + 3, "{created}{refused}");
     assert_eq!(refused.lines().count(), 1, "{refused}");
     assert_contains(refused, &["misspelt", "unknown field", "startProbe"]);
 }
@@ -79,6 +85,8 @@ fn a_real_api_server_accepts_them_under_strict_validation() {
 #[test]
 fn what_could_not_work_in_a_pod_is_refused_with_the_fix() {
     let project = deployer();
+    let [code, secret, spool] =
+        ["db.wasm", "secrets/", "spool\" }"].map(|path| project.path(path).display().to_string());
     for (from, to, error) in [
         ("0.0.0.0:8080", "127.0.0.1:8080", &["loopback", "system.toml:15", "listen on \"0.0.0.0:8080\""][..]),
         ("0.0.0.0:8080", "10.1.2.3:8080", &["not known beforehand"]),
@@ -86,6 +94,9 @@ fn what_could_not_work_in_a_pod_is_refused_with_the_fix() {
         ("listen = \"0.0.0.0:9090\"", "", &["probes need the admin listener", "0.0.0.0:9090"]),
         ("flip-window = \"5s\"", "stop-on = ['SIGTERM']", &["put \"SIGTERM\" in `exit-on`"]),
         ("db.wasm", "../db.wasm", &["leaves the manifest's folder"]),
+        ("db.wasm", &code, &["is absolute", "system.toml:6", "relative to the manifest"]),
+        ("secrets/", &secret, &["is absolute"]),
+        ("spool\" }", &spool, &["is absolute"]),
         ("secrets/", "../", &["no place in the pod"]),
         ("/run/orders/", "", &["root is read-only"]),
         ("\"orders\"", "\"注文\"", &["set `name`"]),
@@ -104,8 +115,53 @@ fn what_would_work_badly_gets_a_warning() {
     );
     let outcome = project.output(&["deploy", "kubernetes"]);
     assert_eq!((outcome.code, outcome.stderr.matches("warning:").count()), (0, 4));
-    assert!(
-        outcome.stderr.contains("`config.Api_Token` will be in the ConfigMap") && !outcome.stderr.contains("hunter2")
-    );
+    assert!(outcome.stderr.contains("`config.Api_Token` may hold a secret") && !outcome.stderr.contains("hunter2"));
     assert_contains(outcome.stderr, &["cpu = \"baseline\"", "flip-window = \"5s\"", "sidecar"]);
+}
+
+fn objects(project: &Project, keys: &str, args: &[&str]) -> String {
+    project.manifest(&format!("admin.listen = '0.0.0.0:9090'\nsystem.name = 'shop'\n[components.api]\n{keys}"));
+    succeed(project, &[&["deploy", "kubernetes"], args].concat())
+}
+
+#[test]
+fn no_password_is_put_in_a_config_map() {
+    for (keys, is_secret) in [
+        ("config.password = 'hunter2'", true),
+        ("config.url = 'postgres://app:hunter2@db/orders'", true),
+        ("config.url = '${URL:-redis://:hunter2@cache}'", true),
+        ("env.DB = 'host=db password=hunter2'", true),
+        ("args = ['-p', 'hunter2']", true),
+        ("config = { url = 'postgres://app:${PASSWORD}@db', password = '${PASSWORD}', size = 4 }", false),
+    ] {
+        let yaml = objects(&project!(), &format!("wasm = 'a.wasm'\n{keys}"), &[]);
+        assert_eq!(
+            [yaml.contains("secretName: shop-manifest"), yaml.contains("kind: ConfigMap")],
+            [is_secret, !is_secret],
+            "{keys}"
+        );
+    }
+}
+
+#[test]
+fn a_writable_folder_outlives_a_pod_and_is_the_same_for_every_replica() {
+    let keys = "wasm = 'a.wasm'\nallow.write.'/data' = 'uploads'";
+    let yaml = objects(&project!(), keys, &["--storage", "5GiB"]);
+    assert_contains(&yaml, &["claimName: shop", "kind: PersistentVolumeClaim", "ReadWriteMany", "storage: 5120Mi"]);
+    assert!(!yaml.contains("emptyDir"));
+    assert_contains(objects(&project!(), &format!("{keys}\nreload = 'stop-first'"), &[]), &["ReadWriteOnce"]);
+}
+
+#[test]
+fn the_pods_memory_counts_every_instance_that_is_allowed() {
+    for (keys, instances) in [
+        ("wasm = 'stock_http.wasm'", 256),
+        ("wasm = 'stock_http.wasm'\ninstances = 4", 4),
+        ("wasm = 'scripted.wasm'", 1),
+        ("wasm = 'scripted.wasm'\nrecycle.calls = 9", 2),
+    ] {
+        let yaml = objects(&project!(), &format!("{keys}\nlisten = '0.0.0.0:8080'\nlimits.memory = '10MiB'"), &[]);
+        let limit = yaml.split("limits:").last().unwrap().split_whitespace().nth(1).unwrap();
+        assert_eq!(limit, format!("{}Mi", 256 + 10 * instances), "{keys}");
+    }
 }

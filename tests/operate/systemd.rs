@@ -62,6 +62,18 @@ fn the_unit_follows_the_manifest_and_systemd_accepts_it() {
     assert_contains(fail(&project, 2, &["deploy", "systemd"]), &["add \"SIGTERM\""]);
 }
 
+#[test]
+fn the_unit_outlasts_an_outage_and_never_runs_as_an_existing_user() {
+    let project = project!("system.name = 'root'\ncomponents.a.wasm = 'a.wasm'");
+    let unit = verified_unit(&project, "system.toml");
+    assert_contains(
+        unit,
+        &["User=cotillion-root\n", "RestartSec=5\n", "StartLimitIntervalSec=0\n", "RestartPreventExitStatus=2\n"],
+    );
+    project.manifest("components.a.wasm = 'oci://localhost/a:1'");
+    assert!(!verified_unit(&project, "system.toml").contains("RestartPreventExitStatus"));
+}
+
 /// The test's stand-in for systemd. It reads on a thread, since a full socket would block the host.
 struct Manager(std::sync::mpsc::Receiver<String>);
 

@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio_rustls::TlsAcceptor;
 
 use crate::fail;
 
@@ -27,6 +28,10 @@ struct Collector {
 
 impl Collector {
     fn new() -> Self {
+        Self::with(None)
+    }
+
+    fn with(tls: Option<TlsAcceptor>) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let collector = Self { address: listener.local_addr().unwrap(), requests: Arc::default(), _runtime: runtime };
@@ -42,9 +47,16 @@ impl Collector {
         });
         collector._runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(
-                    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()),
-                );
+                let (server, service) = (hyper::server::conn::http1::Builder::new(), service.clone());
+                match &tls {
+                    Some(tls) => {
+                        _ = tls
+                            .accept(stream)
+                            .await
+                            .map(|it| tokio::spawn(server.serve_connection(TokioIo::new(it), service)))
+                    }
+                    None => _ = tokio::spawn(server.serve_connection(TokioIo::new(stream), service)),
+                }
             }
         });
         collector
@@ -90,6 +102,8 @@ fn one_trace_spans_a_request_and_the_calls_that_it_made() {
     let script = format!("call db (say one); link fetch http://{upstream}/onward");
     Request::script(host.address("api"), &script)
         .header("traceparent", &format!("00-{TRACE}-{CALLER}-01"))
+        .header("tracestate", "acme=1")
+        .header("tracestate", "other=2")
         .send()
         .expect_ok();
     assert_eq!(host.stop(), 0);
@@ -114,6 +128,7 @@ fn one_trace_spans_a_request_and_the_calls_that_it_made() {
     let onward = requests.iter().find(|request| request.uri() == "/onward").unwrap();
     let passed_on = onward.headers()["traceparent"].to_str().unwrap();
     assert!(passed_on.contains(TRACE) && !passed_on.contains(CALLER), "{passed_on}");
+    assert_eq!(onward.headers()["tracestate"], "acme=1,other=2");
 }
 
 #[test]
@@ -128,6 +143,10 @@ fn the_standard_variables_set_it_up_and_turn_it_off() {
     assert!(run("OTEL_SDK_DISABLED", "True").is_empty());
     assert!(run("OTEL_TRACES_EXPORTER", "none").is_empty());
     assert!(run("OTEL_TRACES_SAMPLER", "always_off").is_empty());
+
+    let zipped = run("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip").remove(0);
+    assert!(zipped.headers()["content-encoding"] == "gzip" && zipped.body().starts_with(&[0x1f, 0x8b]));
+    assert!(!run("OTEL_EXPORTER_OTLP_COMPRESSION", "none").is_empty());
 
     let export = run("OTEL_EXPORTER_OTLP_HEADERS", "x-team=payments").remove(0);
     assert_eq!(
@@ -150,4 +169,21 @@ fn a_collector_that_never_answers_costs_only_a_warning() {
     let outcome = project.env("NO_PROXY", "127.0.0.1").output(&["run", "--once"]);
     assert_eq!(outcome.code, 0);
     assert_contains(outcome.stderr, &["WARN  host: the last spans were not exported"]);
+}
+
+#[test]
+fn a_collector_is_trusted_by_the_certificate_that_the_environment_names() {
+    let rcgen::CertifiedKey { cert, signing_key } =
+        rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let project = project!("components.a.wasm = 'plain.wasm'").env("NO_PROXY", "127.0.0.1");
+    project.write("Collector.pem", cert.pem());
+    #[expect(deprecated, reason = "the host uses ring too")]
+    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let collector =
+        Collector::with(Some(Arc::new(config.with_single_cert(vec![cert.into()], signing_key.into()).unwrap()).into()));
+    let project = project.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://{}", collector.address));
+    for (file, code, is_exported) in [("", 0, false), ("absent.pem", 2, false), ("Collector.pem", 0, true)] {
+        let outcome = project.clone().env("OTEL_EXPORTER_OTLP_CERTIFICATE", file).output(&["run", "--once"]);
+        assert_eq!((outcome.code, !collector.requests.lock().is_empty()), (code, is_exported), "{}", outcome.stderr);
+    }
 }

@@ -123,8 +123,8 @@ fn assert_blamed(host: &Host, fault: &Fault) {
 }
 
 #[track_caller]
-fn assert_ends(mut host: Host, code: i32) {
-    assert_eq!(host.wait_exit(), code);
+fn assert_ends(mut host: Host) {
+    assert_eq!(host.wait_exit(), 0, "none of them is critical");
     assert!(!host.log().contains("panicked at"), "the host panicked");
     assert_eq!(host.names("component_stop_succeeded").last().unwrap(), "neighbour");
     let failed = host.names("component_failed");
@@ -158,16 +158,18 @@ fn while_serving(wasm: &str, phase: Phase) {
 
     host.signal(Signal::TERM);
     stuck.iter().for_each(|fault| assert_blamed(&host, fault));
-    assert_ends(host, i32::from(!stuck.is_empty()));
+    assert_ends(host);
 }
 
-/// Each is blamed, and the neighbour is stopped again.
+/// Each is blamed, and the system starts without them.
 fn at_the_first_start(wasm: &str, phase: Phase) {
     let project = gallery(wasm, phase);
     project.open_gate("armed");
-    let host = project.run();
+    let host = project.start();
     FAULTS.iter().for_each(|fault| assert_blamed(&host, fault));
-    assert_ends(host, 1);
+    assert_eq!(host.get("admin", "/health/ready").status, 200);
+    host.signal(Signal::TERM);
+    assert_ends(host);
 }
 
 /// Each is blamed, and the shutdown goes on to the neighbour.
@@ -176,7 +178,7 @@ fn at_the_exit(wasm: &str, phase: Phase) {
     host.project().open_gate("armed");
     host.signal(Signal::TERM);
     FAULTS.iter().for_each(|fault| assert_blamed(&host, fault));
-    assert_ends(host, 1);
+    assert_ends(host);
 }
 
 /// A module of tests for a guest that takes scripts as `scripted.wasm` does, and provides `things`.

@@ -104,6 +104,43 @@ fn a_ca_file_may_have_byte_order_marks_crlf_and_comments() {
 }
 
 #[test]
+fn two_ca_files_joined_with_no_newline_are_both_trusted() {
+    let [first, second] = ["first", "second"].map(Authority::new);
+    let host = https("tls.ca = 'ca.pem'").write("ca.pem", first.pem().trim_end().to_owned() + &second.pem()).start();
+    for authority in [first, second] {
+        assert_contains(fetch(&host, &authority.serve("localhost", "h2")), &["200 "]);
+    }
+}
+
+#[test]
+fn a_servers_own_certificate_is_trusted_for_its_name_and_its_dates() {
+    // As `openssl req -x509` makes them, with or without `-addext subjectAltName=…`.
+    let make = |common_name: &str, names: &[&str], year| {
+        let mut params = rcgen::CertificateParams::new(Vec::from_iter(names.iter().map(|it| it.to_string()))).unwrap();
+        (params.is_ca, params.not_after) =
+            (rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained), rcgen::date_time_ymd(year, 1, 1));
+        params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
+        let key = rcgen::KeyPair::generate().unwrap();
+        (params.self_signed(&key).unwrap(), key)
+    };
+    let cases = [
+        (make("anything", &["localhost"], 4000), true),
+        (make("localhost", &[], 4000), true),
+        (make("localhost", &["other.test"], 4000), false),
+        (make("localhost.test", &[], 4000), false),
+        (make("localhost", &["localhost"], 2001), false),
+    ];
+    let bundle: String = cases.iter().map(|((certificate, _), _)| certificate.pem()).collect();
+    let host = https("tls.ca = 'ca.pem'").write("ca.pem", bundle).start();
+    for (nth, ((certificate, key), connects)) in
+        cases.into_iter().chain([(make("localhost", &[], 4000), false)]).enumerate()
+    {
+        let answer = fetch(&host, &Upstream::secure(certificate, key, "h2"));
+        assert!(answer.contains(if connects { "200 " } else { "TlsCertificateError" }), "{nth}: {answer}");
+    }
+}
+
+#[test]
 fn a_ca_file_that_cannot_serve_is_refused_before_any_start() {
     let project = https("tls.ca = 'ca.pem'");
     let assert_refused = |cause: &str| {

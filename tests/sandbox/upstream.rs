@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
@@ -45,15 +45,19 @@ impl Authority {
     pub fn serve(&self, name: &str, protocol: &str) -> Upstream {
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
-        #[expect(deprecated, reason = "the host uses ring too")]
-        let config = ServerConfig::builder().with_no_client_auth();
-        let mut config = config.with_single_cert(vec![certificate.into()], key.into()).unwrap();
-        config.alpn_protocols = vec![protocol.into()];
-        Upstream::start(Some(Arc::new(config).into()))
+        Upstream::secure(certificate, key, protocol)
     }
 }
 
 impl Upstream {
+    pub fn secure(certificate: Certificate, key: KeyPair, protocol: &str) -> Self {
+        #[expect(deprecated, reason = "the host uses ring too")]
+        let config = ServerConfig::builder().with_no_client_auth();
+        let mut config = config.with_single_cert(vec![certificate.into()], key.into()).unwrap();
+        config.alpn_protocols = vec![protocol.into()];
+        Self::start(Some(Arc::new(config).into()))
+    }
+
     pub fn plain() -> Self {
         Self::start(None)
     }

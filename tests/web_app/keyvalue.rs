@@ -69,3 +69,35 @@ fn the_memory_store_refuses_a_write_when_full_and_a_second_instance() {
         assert_contains(outcome.stderr, &[fix]);
     }
 }
+
+fn visitor(visit: &str, store_keys: &str, uses: &str) -> String {
+    format!(
+        "admin.control = 'control.sock'
+        components.app = {{ wasm = 'standard_only.wasm', config = {{ bucket = 'b', visit = '{visit}' }}, {uses} }}
+        system.order = ['store', 'app']
+        [components.store]
+        wasm = 'memory_store.wasm'
+        {store_keys}"
+    )
+}
+
+#[test]
+fn the_memory_store_is_reached_only_by_those_that_name_it() {
+    let outcome = project!("{}", visitor("a", "", "critical = true")).output(&["run", "--once"]);
+    assert_eq!(outcome.code, 2);
+    assert_contains(outcome.stderr, &["which is guarded", r#"uses = ["store"]"#]);
+}
+
+#[test]
+fn the_memory_store_keeps_its_data_through_reloads_that_succeed_or_fail_and_through_restarts() {
+    let manifest = |visit, keys| visitor(visit, keys, "uses = ['store']");
+    let host = project!("{}", manifest("a", "")).start();
+    let reload = |visit, keys| host.project().manifest(&manifest(visit, keys)).output(&["ctl", "reload"]).code;
+    assert_eq!(reload("b", "config.max-size = '1MiB'\nlimits.memory = '32MiB'"), 0);
+    assert_eq!(reload("x", "config.max-size = 'lots'"), 1);
+    assert_eq!(host.project().output(&["ctl", "restart", "store"]).code, 0);
+    assert_eq!(reload("y", "config.max-size = '1KiB'"), 0);
+    host.wait_log_with(&["a refusal", "the store is full"]);
+    assert_eq!(reload("c", ""), 0);
+    host.wait_log(r#"visits: ["a", "b", "c"]"#);
+}

@@ -82,6 +82,7 @@ pub fn rounded(value: f64) -> String {
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),
+    Within(f64, f64),
 }
 
 impl Target {
@@ -89,6 +90,7 @@ impl Target {
         match self {
             Self::AtLeast(bound) => value >= bound,
             Self::AtMost(bound) => value <= bound,
+            Self::Within(low, high) => (low..=high).contains(&value),
         }
     }
 }

@@ -37,6 +37,7 @@ fn verdict(target: Option<Target>, value: f64, show: impl Fn(f64) -> String) -> 
     match target {
         Target::AtLeast(bound) => format!("≥ {}: {outcome}", show(bound)),
         Target::AtMost(bound) => format!("≤ {}: {outcome}", show(bound)),
+        Target::Within(low, high) => format!("{} to {}: {outcome}", show(low), show(high)),
     }
 }
 

@@ -17,7 +17,7 @@ type Pair = (String, Vec<u8>);
 pub struct Entries {
     buckets: HashMap<String, Contents>,
     /// Running out of memory would trap and lose everything, so a write is refused well before that.
-    limit: ByteSize,
+    pub limit: ByteSize,
     size: usize,
     serial: u64,
 }
@@ -58,7 +58,7 @@ impl Entries {
             None if self.buckets.contains_key(bucket) => self.size + entry_cost(&key, &value),
             None => self.size + entry_cost(&key, &value) + bucket_cost(bucket),
         };
-        if size as u64 > self.limit.0 {
+        if size > self.size && size as u64 > self.limit.0 {
             return Err(format!("the store is full at {}: delete keys, or raise config.max-size", self.limit));
         }
         self.size = size;
@@ -83,6 +83,13 @@ impl Entries {
             self.buckets.remove(bucket);
             self.size -= bucket_cost(bucket);
         }
+    }
+
+    /// Each bucket, key and value, oldest first within a bucket.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str, &[u8])> {
+        self.buckets.iter().flat_map(|(bucket, contents)| {
+            contents.order.values().map(|key| (bucket.as_str(), &**key, &contents.values[key].value[..]))
+        })
     }
 
     /// The keys from `cursor` on, and the cursor of the next page.

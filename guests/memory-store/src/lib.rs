@@ -1,4 +1,4 @@
-//! `wasi:keyvalue` in memory. Its contents last as long as its one instance.
+//! `wasi:keyvalue` in memory. Its one instance hands the contents to the next, so they last until it crashes or the host exits.
 
 mod entries;
 
@@ -8,9 +8,14 @@ use cotillion_sdk::{Component, Components, Context, ensure};
 use self::bindings::exports::wasi::keyvalue::store::{BucketBorrow, Error, GuestBucket, KeyResponse};
 use self::bindings::exports::wasi::keyvalue::{atomics, batch, store};
 use self::entries::Entries;
+use self::handover::cotillion::handover::state;
 
 mod bindings {
     cotillion_sdk::generate!(world: "exports");
+}
+
+mod handover {
+    cotillion_sdk::generate!(path: "../../wit/handover");
 }
 
 struct MemoryStore(Entries);
@@ -18,7 +23,21 @@ struct MemoryStore(Entries);
 impl Component for MemoryStore {
     fn start(_: Components, context: Context) -> cotillion_sdk::Result<Self> {
         ensure!(context.instance() == 0, "each instance would have contents of its own: remove `instances`");
-        Ok(MemoryStore(Entries::new(context.config_or("max-size", ByteSize::mib(64))?)))
+        let limit = context.config_or("max-size", ByteSize::mib(64))?;
+        // What was stored stays, even if the limit is now below it.
+        let (mut entries, mut pieces) = (Entries::new(ByteSize(u64::MAX)), (0..).map_while(state::get));
+        while let (Some(bucket), Some(key), Some(value)) = (pieces.next(), pieces.next(), pieces.next()) {
+            entries.set(str::from_utf8(&bucket)?, String::from_utf8(key)?, value).map_err(cotillion_sdk::Error::msg)?;
+        }
+        entries.limit = limit;
+        state::clear();
+        Ok(MemoryStore(entries))
+    }
+
+    fn stop(&mut self) -> cotillion_sdk::Result<()> {
+        state::clear();
+        let mut pieces = self.0.iter().flat_map(|(bucket, key, value)| [bucket.as_bytes(), key.as_bytes(), value]);
+        pieces.try_for_each(state::append).map_err(cotillion_sdk::Error::msg)
     }
 }
 

@@ -13,6 +13,9 @@ use crate::output::text;
 /// The manifest that a command reads if it is given none.
 pub const DEFAULT_FILE: &str = "system.toml";
 
+/// Makes this program the child process in which a host compiles.
+pub const COMPILER_ARGUMENT: &str = "--compile-for-parent";
+
 #[derive(clap::Args)]
 pub struct SystemArgs {
     /// A manifest, its folder, or a lone component
@@ -54,7 +57,11 @@ pub fn warn_if_empty(manifest: &Manifest) {
 /// A loader that shows its progress in `log`.
 pub fn loader(cache: &CacheArgs, log: &Log) -> Loader {
     let log = log.clone();
-    let loader = Loader::new().on_progress(move |progress| show_progress(progress, &log));
+    // On Linux this is the same program even after an upgrade has replaced its file.
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe().unwrap_or_default() };
+    let loader = Loader::new().compiler(program, [COMPILER_ARGUMENT]);
+    let loader = loader.on_progress(move |progress| show_progress(progress, &log));
     match &cache.cache_dir {
         Some(folder) => loader.cache_dir(folder),
         None => loader,

@@ -28,6 +28,9 @@ use output::log::Log;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == load::COMPILER_ARGUMENT) {
+        return cotillion_runtime::compile_for_parent();
+    }
     let command = Command::parse();
     let log = match Log::install(command.log_options()) {
         Ok(log) => log,

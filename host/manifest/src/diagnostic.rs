@@ -1,6 +1,7 @@
 //! Errors and warnings that point at a line of the manifest.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -35,6 +36,7 @@ pub struct Excerpt {
     pub line: usize,
     pub text: String,
     pub span: Range<usize>,
+    pub component: Option<Arc<str>>,
 }
 
 impl Diagnostic {
@@ -84,6 +86,11 @@ impl Diagnostic {
     /// The line that the first report points at, counted from 1.
     pub fn line(&self) -> Option<usize> {
         self.reports[0].excerpt.as_ref().map(|excerpt| excerpt.line)
+    }
+
+    /// The component whose table the first report points into.
+    pub fn component(&self) -> Option<&str> {
+        self.reports[0].excerpt.as_ref()?.component.as_deref()
     }
 
     /// The rendering for a terminal.

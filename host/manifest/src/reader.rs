@@ -42,7 +42,7 @@ impl Reader {
         self
     }
 
-    /// Reads no variable or file for `config`, `env` and `args`, which then hold empty text in their place.
+    /// Reads no variable or file for `config`, `env` and `args`, which then hold its default or empty text in its place.
     /// The result can be compiled or deployed where the secrets are not, but is not fit to run.
     #[must_use]
     pub fn skip_secrets(mut self) -> Self {

@@ -1,7 +1,8 @@
 //! A manifest's text, and excerpts of it that show no secret.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::DeValue;
@@ -20,11 +21,19 @@ pub struct Source {
     keys: Keys,
     /// Where each key begins whose value is known to hold no secret.
     open_keys: Vec<usize>,
+    /// The component that each key belongs to, if any, by where the key begins.
+    owners: BTreeMap<usize, Option<Arc<str>>>,
 }
 
 /// Where each key is written.
 #[derive(Default)]
 struct Keys(HashMap<String, (Range<usize>, Keys)>);
+
+impl Keys {
+    fn starts(&self) -> Vec<usize> {
+        self.0.values().flat_map(|(span, inner)| inner.starts().into_iter().chain([span.start])).collect()
+    }
+}
 
 impl Source {
     /// `root` is as much of `text` as could be parsed.
@@ -37,6 +46,13 @@ impl Source {
             ..Self::default()
         };
         source.keys = source.survey(root, Some(shape));
+        source.owners.extend(source.keys.starts().into_iter().map(|start| (start, None)));
+        for (name, (span, keys)) in source.keys.0.get("components").iter().flat_map(|(_, components)| &components.0) {
+            let name = Arc::<str>::from(name.as_str());
+            source
+                .owners
+                .extend(keys.starts().into_iter().chain([span.start]).map(|start| (start, Some(name.clone()))));
+        }
         source
     }
 
@@ -83,6 +99,8 @@ impl Source {
         let Some(span) = error.span() else {
             return Diagnostic::new(format!("{}: {message}", self.path));
         };
+        // What follows the error may be anybody's.
+        self.owners.clear();
         let (_, line) = self.line_at(span.start);
         let text = &self.text[line.clone()];
         let is_open = self.open_keys.iter().any(|at| line.contains(at)) && !text.contains('{');
@@ -101,10 +119,14 @@ impl Source {
 
     pub fn at(&self, span: Range<usize>, message: impl Into<String>) -> Diagnostic {
         let (number, line) = self.line_at(span.start);
+        let component = self.owners.range(..=span.start).next_back().and_then(|(_, name)| name.clone());
         let text = String::from_utf8_lossy(&self.masked[line.clone()]).into_owned();
         let within = |offset: usize| text.floor_char_boundary(offset.saturating_sub(line.start));
         let span = within(span.start)..within(span.end);
-        Diagnostic::with_excerpt(message.into(), Some(Excerpt { path: self.path.clone(), line: number, text, span }))
+        Diagnostic::with_excerpt(
+            message.into(),
+            Some(Excerpt { path: self.path.clone(), line: number, text, span, component }),
+        )
     }
 
     /// Points at the last key of `path` that the file has.

@@ -52,6 +52,7 @@ pub use instance::{ComponentInfo, Definer, Ending, Extension, ExtensionState, In
 pub use link::{Handle, Provider};
 pub use manifest::{Diagnostic, Manifest};
 pub use plan::{Kind, Link, Planned};
+pub use program::compile_for_parent;
 pub use telemetry::{Busy, Latencies, Stats};
 /// The version that extensions and providers must use.
 pub use wasmtime;

@@ -13,7 +13,7 @@ const FRESH: &str = r#"
     wasm = "bench_hello.wasm"
     listen = "127.0.0.1:0"
 "#;
-const WARM: &str = r#"
+pub const WARM: &str = r#"
     [components.api]
     wasm = "bench_hello.wasm"
     listen = "127.0.0.1:0"
@@ -49,18 +49,6 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
             serve,
             AtLeast(1.25),
         ),
-    ]
-}
-
-pub fn neighbours(rig: &Rig) -> Vec<Measure> {
-    let spinner = |name| format!("[components.{name}]\nwasm = 'scripted.wasm'\nconfig.work = 'log spinning; spin'\n");
-    let host = rig.project(&[WARM, &spinner("left"), &spinner("right")].concat()).start();
-    host.wait_nth_log("spinning", 2);
-    let [rate, p99] = rig.repeat(|| wrk::load(rig, host.address("api"), "/", None));
-    assert_eq!(host.events_like("component_failed"), [], "the neighbours spin throughout");
-    vec![
-        Measure::new("HTTP hello beside two spinning guests, p99", Unit::Seconds, &p99).at_most(10e-3),
-        Measure::new("HTTP hello beside two spinning guests", Unit::RequestsPerSecond, &rate),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! The benchmarks. Each checks its contenders' answers, and panics on a wrong one.
 
 mod calls;
+mod cores;
 mod http;
 mod kill;
 mod process;
@@ -27,8 +28,10 @@ pub enum Row {
     Scale,
     /// CPU time with nothing to do
     Idle,
-    /// Latency beside components that spin
+    /// Rate and latency beside components that spin
     Neighbours,
+    /// How closely `limits.cpu` holds
+    Share,
     /// examples/web-app on PostgreSQL and Redis
     WebApp,
 }
@@ -44,7 +47,8 @@ impl Row {
             Self::Stop => process::stop(rig),
             Self::Scale => process::scale(rig),
             Self::Idle => process::idle(rig),
-            Self::Neighbours => http::neighbours(rig),
+            Self::Neighbours => cores::neighbours(rig),
+            Self::Share => cores::share(rig),
             Self::WebApp => web_app::routes(rig),
         }
     }

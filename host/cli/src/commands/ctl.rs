@@ -14,9 +14,12 @@ use crate::load::DEFAULT_FILE;
 use crate::output::{self, text};
 use crate::protocol::{Reply, Request};
 
+/// `status` mentions what has kept an instance busy for this long.
+const LONG_MS: u64 = 1000;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifest whose `admin.control` names the socket
+    /// The manifest whose `admin.control` names the socket, or its folder
     #[arg(short, long, global = true, default_value = DEFAULT_FILE)]
     file: PathBuf,
     /// The socket itself, in place of a manifest
@@ -27,10 +30,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let file = if args.file.is_dir() { args.file.join(DEFAULT_FILE) } else { args.file };
     let socket = match args.socket {
         Some(socket) => socket,
-        None => Reader::new().control_socket(&args.file)?.ok_or_else(|| {
-            Diagnostic::new(format!("{} names no control socket", args.file.display()))
+        None => Reader::new().control_socket(&file)?.ok_or_else(|| {
+            Diagnostic::new(format!("{} names no control socket", file.display()))
                 .help("add `control = \"control.sock\"` to `[admin]`, and start the host again")
         })?,
     };
@@ -51,25 +55,65 @@ fn exchange(mut stream: UnixStream, request: &Request) -> anyhow::Result<Reply> 
 }
 
 fn table(status: &Value) -> String {
-    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let number = |value: &Value| value.as_u64().unwrap_or_default();
-    let mut rows = vec![["COMPONENT", "STATE", "INSTANCES", "RESTARTS", "MEMORY", "LAST ERROR"].map(String::from)];
-    for component in status["components"].as_array().into_iter().flatten() {
+    let mut rows =
+        vec![["COMPONENT", "STATE", "INSTANCES", "RESTARTS", "MEMORY", "CPU", "LAST ERROR"].map(String::from)];
+    for component in items(&status["components"]) {
         rows.push([
-            word(&component["name"]),
-            word(&component["state"]),
+            line(&component["name"]),
+            line(&component["state"]),
             format!("{}/{}", number(&component["instances"]), number(&component["desiredInstances"])),
             number(&component["restarts"]).to_string(),
             ByteSize(number(&component["memoryBytes"])).to_string(),
-            word(&component["lastError"]["message"]).lines().next().unwrap_or_default().chars().take(100).collect(),
+            time(&component["cpuMs"]),
+            line(&component["lastError"]["message"]),
         ]);
     }
-    let uptime = Duration::from_millis(status["uptimeMs"].as_f64().unwrap_or_default() as u64);
-    format!(
-        "{}: {}, up {}\n\n{}",
-        word(&status["name"]),
-        word(&status["state"]),
-        text::duration(uptime),
-        text::table(&rows)
-    )
+    let state =
+        if status["state"] == "ready" && status["ready"] == false { "unready".into() } else { line(&status["state"]) };
+    let notes: String = notes(status).iter().map(|note| format!("\n{note}")).collect();
+    let (name, uptime, end) =
+        (line(&status["name"]), time(&status["uptimeMs"]), if notes.is_empty() { "" } else { "\n" });
+    format!("{name}: {state}, up {uptime}\n\n{}{notes}{end}", text::table(&rows))
+}
+
+/// What is wrong, and who holds what.
+fn notes(status: &Value) -> Vec<String> {
+    let mut notes = Vec::new();
+    for kind in ["readiness", "liveness"] {
+        for check in items(&status[format!("{kind}Checks")]).filter(|check| check["ok"] == false) {
+            let [component, name, detail] = ["component", "name", "detail"].map(|key| line(&check[key]));
+            notes.push(format!("{component}: the {kind} check {name} fails: {detail}"));
+        }
+    }
+    for component in items(&status["components"]) {
+        for busy in items(&component["busy"]).filter(|busy| number(&busy["elapsedMs"]) >= LONG_MS).take(5) {
+            let caller = busy.get("caller").map(|caller| format!(" for {}", line(caller))).unwrap_or_default();
+            let (name, with, elapsed) = (line(&component["name"]), line(&busy["with"]), time(&busy["elapsedMs"]));
+            notes
+                .push(format!("{name}: instance {} has been busy for {elapsed} with {with}{caller}", busy["instance"]));
+        }
+    }
+    if let Some(failure) = status.get("lastReloadFailure") {
+        let (name, time, error) = (line(&failure["name"]), line(&failure["time"]), line(&failure["error"]["message"]));
+        notes.push(format!("{name}: the last reload failed at {time}: {error}"));
+    }
+    notes
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// The start of a text that may be a guest's.
+fn line(text: &Value) -> String {
+    let first = text.as_str().and_then(|text| text.lines().next()).unwrap_or_default();
+    first.chars().take(128).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_f64().unwrap_or_default() as u64
+}
+
+fn time(millis: &Value) -> String {
+    text::duration(Duration::from_millis(number(millis)))
 }

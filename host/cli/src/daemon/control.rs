@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use futures::TryFutureExt;
+use futures::future::OptionFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
@@ -85,10 +86,13 @@ async fn handle(request: Request, process: &Process) -> Reply {
     const REASON: &str = "ctl";
     process.activity.notify_one();
     let (result, done) = match (request, process.host().map(|host| (host, host.system()))) {
-        (Request::Status { .. }, _) => return Reply::Status(status::status(process)),
+        (Request::Status { .. }, running) => {
+            OptionFuture::from(running.map(|(_, system)| system.run_checks())).await;
+            return Reply::Status(status::status(process));
+        }
         (_, None) => return Reply::Failed("the host is still compiling; try again when it has started".to_owned()),
         (Request::Reload { name }, Some((host, _))) => {
-            return reload::reload(process, host.next_reload().await, name.as_deref())
+            return reload::reload(process, host.next_reload(name.as_deref()).await)
                 .await
                 .map_or_else(Reply::Failed, Reply::Done);
         }

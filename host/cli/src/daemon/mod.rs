@@ -11,14 +11,16 @@ mod status;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use cotillion_lifecycle::{Event, System};
+use cotillion_lifecycle::{Event, Status, System};
 use cotillion_runtime::{Host, Manifest};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
 use crate::load;
 use crate::output::log::Log;
+use crate::output::text::short_list;
 use crate::telemetry::systemd;
 pub use args::Args;
 use control::ControlSocket;
@@ -55,6 +57,7 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     };
     admin.inspect(|address| process.on_event(&Event::listening("admin", *address)));
     tokio::spawn(progress::report(process.clone()));
+    tokio::spawn(give_memory_back());
     let watched = process.clone();
     tokio::spawn(async move { systemd::run_watchdog(|| watched.is_healthy()).await });
 
@@ -79,9 +82,31 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     }
     tokio::spawn(reload::on_request(process.clone()));
     tokio::select! {
-        outcome = system.exited() => outcome.map_err(|error| anyhow::anyhow!("exiting: {error}")),
+        outcome = system.exited() => match (outcome, losses(&system.status())) {
+            (Err(error), _) => Err(anyhow::anyhow!("exiting: {error}")),
+            (Ok(()), losses) if !losses.is_empty() => Err(anyhow::anyhow!("exiting: the shutdown {}", short_list(&losses))),
+            (Ok(()), _) => Ok(()),
+        },
         () = signals.dispatch(&system, &process.reload_requested) => Ok(()),
     }
+}
+
+/// The allocator does so only in the course of other work, and after a burst there may be none.
+async fn give_memory_back() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        mimalloc::collect(true);
+    }
+}
+
+/// What the last drain left undone for critical components. The system's own result is only that of its stops.
+fn losses(status: &Status) -> Vec<String> {
+    let is_critical = |name: &String| !status.components.iter().any(|it| it.name == *name && !it.critical);
+    let hooks = [&status.drain, &status.shutdown].into_iter().flatten().flat_map(|report| &report.hooks);
+    let skipped = hooks.filter(|hook| hook.skipped && is_critical(&hook.component));
+    let cut = status.requests.iter().flat_map(|report| &report.cut_in).filter(|name| is_critical(name));
+    let skipped = skipped.map(|hook| format!("skipped the hook {} of {}", hook.name, hook.component));
+    cut.map(|name| format!("cut requests to {name}")).chain(skipped).collect()
 }
 
 async fn exit_when_warm(system: System) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use cotillion_lifecycle::{Event, System, SystemState};
+use cotillion_lifecycle::{Event, EventKind, System, SystemState};
 use cotillion_runtime::{Diagnostic, Host, Loader, Manifest, Progress};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,7 +13,11 @@ use super::args::Args;
 use super::watch::Watcher;
 use crate::load;
 use crate::output::log::Log;
-use crate::telemetry::{event_file::EventFile, event_log::log_event, event_metrics::EventMetrics};
+use crate::telemetry::{
+    event_file::EventFile,
+    event_log::{log_event, repeatable_size},
+    event_metrics::EventMetrics,
+};
 use crate::telemetry::{systemd, timeline::Timeline, traces::Traces};
 
 pub struct Process {
@@ -31,6 +35,8 @@ pub struct Process {
     pub activity: Notify,
     pub watcher: Option<Watcher>,
     pub reload_requested: Notify,
+    /// The latest `component_reload_failed`, until a reload succeeds.
+    pub reload_failure: Mutex<Option<Event>>,
     timeline: Option<Timeline>,
     traces: Option<Traces>,
     host: OnceLock<Host>,
@@ -53,6 +59,7 @@ impl Process {
             activity: Notify::new(),
             watcher: args.watch.then(Watcher::default).inspect(|watcher| watcher.add(manifest)),
             reload_requested: Notify::new(),
+            reload_failure: Mutex::new(None),
             host: OnceLock::new(),
             args,
         })
@@ -96,7 +103,12 @@ impl Process {
         self.event_metrics.lock().on_event(event);
         self.timeline.iter().for_each(|timeline| timeline.on_event(event));
         self.activity.notify_one();
-        log_event(event);
+        if matches!(event.kind, EventKind::ComponentReloadFailed { .. }) {
+            *self.reload_failure.lock() = Some(event.clone());
+        }
+        if repeatable_size(event).zip(self.host()).is_none_or(|(bytes, host)| host.may_log(&event.name, bytes)) {
+            log_event(event);
+        }
         self.events.iter().for_each(|file| file.write(event));
         systemd::on_event(event, || self.system().is_some_and(System::is_exiting));
     }

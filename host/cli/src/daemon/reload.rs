@@ -23,14 +23,14 @@ pub async fn on_request(process: Arc<Process>) {
             },
             None => process.reload_requested.notified().await,
         }
-        let (turn, process) = (host.next_reload().await, process.clone());
+        let (turn, process) = (host.next_reload(None).await, process.clone());
         // The outcome is in the log. The next reload need not wait for this one's old versions to drain.
-        tokio::spawn(async move { reload(&process, turn, None).await });
+        tokio::spawn(async move { reload(&process, turn).await });
     }
 }
 
 /// Returns a summary of what changed, or the reason why nothing did.
-pub async fn reload(process: &Process, turn: Reloading, only: Option<&str>) -> Result<String, String> {
+pub async fn reload(process: &Process, turn: Reloading) -> Result<String, String> {
     let host = &turn.host().clone();
     // `READY=1` ends a reload, and must not come before the first start has ended.
     let is_up = host.system().state() == SystemState::Ready;
@@ -39,31 +39,40 @@ pub async fn reload(process: &Process, turn: Reloading, only: Option<&str>) -> R
     }
     info!("reloading");
     process.activity.notify_one();
-    let outcome = attempt(process, turn, only).await;
+    let outcome = attempt(process, turn).await;
     process.log.clear_activities();
     if is_up && !host.system().is_exiting() {
         systemd::ready(if outcome.is_ok() { "ready" } else { "ready; the last reload failed" });
     }
     match outcome {
-        Ok(reloaded) => Ok(summary(&reloaded)).inspect(|summary| info!("{summary}")),
+        Ok(reloaded) => {
+            *process.reload_failure.lock() = None;
+            Ok(summary(&reloaded)).inspect(|summary| info!("{summary}"))
+        }
         Err(ReloadError::Refused(diagnostic)) => {
             process.log.diagnostic(Level::ERROR, &diagnostic);
-            Err(format!("the reload was refused, and nothing has changed\n{diagnostic}"))
+            let culprit = diagnostic.component().map(|name| format!("; see the component {name}")).unwrap_or_default();
+            Err(format!("the reload was refused, and nothing has changed{culprit}\n{diagnostic}"))
         }
         Err(ReloadError::Failed(error)) => {
-            tracing::error!("the reload failed: {error}");
-            Err(format!("the reload failed: {}", error_details(&error)))
+            // The error is the component's own text, and only the event says whose.
+            let is_it = |event: &Event| matches!(&event.kind, EventKind::ComponentReloadFailed { error: its, .. } if its.message() == error.message());
+            let event =
+                process.reload_failure.lock().clone().filter(is_it).filter(|_| error.kind() != ErrorKind::Abort);
+            let culprit = event.map(|event| format!(" (the component {})", event.name)).unwrap_or_default();
+            tracing::error!("the reload failed: {error}{culprit}");
+            Err(format!("the reload failed: {}{culprit}", error_details(&error)))
         }
         Err(other) => Err(other.to_string()),
     }
 }
 
-async fn attempt(process: &Process, turn: Reloading, only: Option<&str>) -> Result<Reloaded, ReloadError> {
+async fn attempt(process: &Process, turn: Reloading) -> Result<Reloaded, ReloadError> {
     let (began, host) = (Instant::now(), turn.host());
     let refuse = |diagnostic: Diagnostic| {
         let error = Error::new(ErrorKind::Host, diagnostic.message());
         let kind = EventKind::ComponentReloadFailed { duration: began.elapsed(), error };
-        host.system().emit(Event::new(&process.name, kind));
+        host.system().emit(Event::new(diagnostic.component().unwrap_or(&process.name), kind));
         ReloadError::Refused(diagnostic)
     };
     let manifest = tokio::task::block_in_place(|| process.args.manifest()).map_err(refuse)?;
@@ -72,7 +81,7 @@ async fn attempt(process: &Process, turn: Reloading, only: Option<&str>) -> Resu
         return Err(refuse(error.help("if the file is complete, use `ctl stop`, or start a new process")));
     }
     process.watcher.iter().for_each(|watcher| watcher.add(&manifest));
-    turn.begin(manifest, only).await
+    turn.begin(manifest).await
 }
 
 fn summary(reloaded: &Reloaded) -> String {

@@ -30,11 +30,15 @@ struct Queue {
     lines: VecDeque<String>,
     bytes: usize,
     writing_since: Option<Instant>,
-    error: Option<io::Error>,
 }
 
 impl WriteQueue {
-    pub fn new(name: &str, mut sink: impl Write + Send + 'static) -> io::Result<Self> {
+    /// `on_loss` is told of each write that fails, and how many lines were in it.
+    pub fn new(
+        name: &str,
+        mut sink: impl Write + Send + 'static,
+        on_loss: impl Fn(io::Error, usize) + Send + 'static,
+    ) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let writer = Self(shared.clone());
         thread::Builder::new().name(name.to_owned()).spawn(move || {
@@ -43,9 +47,10 @@ impl WriteQueue {
                 shared.filled.wait_while(&mut queue, |queue| queue.lines.is_empty());
                 let batch = queue.take_batch();
                 queue.writing_since = Some(Instant::now());
-                if let Err(error) = MutexGuard::unlocked(&mut queue, || write_all(&mut sink, batch.as_bytes())) {
-                    queue.error = Some(error);
-                }
+                MutexGuard::unlocked(&mut queue, || {
+                    write_all(&mut sink, batch.as_bytes())
+                        .unwrap_or_else(|error| on_loss(error, batch.lines().count()));
+                });
                 queue.writing_since = None;
                 shared.written.notify_all();
             }
@@ -69,11 +74,6 @@ impl WriteQueue {
     /// How many bytes are queued.
     pub fn queued_bytes(&self) -> usize {
         self.0.queue.lock().bytes
-    }
-
-    /// The latest failure to write, if there was one since the last call.
-    pub fn take_error(&self) -> Option<io::Error> {
-        self.0.queue.lock().error.take()
     }
 
     /// Waits, within limits, until everything is written.
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn an_unread_pipe_refuses_lines_and_loses_none_that_it_took() {
         let (reader, writer) = io::pipe().unwrap();
-        let writer = WriteQueue::new("test", writer).unwrap();
+        let writer = WriteQueue::new("test", writer, |error, _| panic!("{error}")).unwrap();
         let taken: Vec<_> = (0..100_000).filter(|n| writer.try_push(format!("{n:20}\n"), 10_000)).collect();
         assert!(taken.len() < 100_000);
         writer.flush();

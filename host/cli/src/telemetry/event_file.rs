@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cotillion_lifecycle::Event;
@@ -17,7 +18,7 @@ const CAPACITY: usize = 16 << 20;
 
 pub struct EventFile {
     writer: WriteQueue,
-    dropped: AtomicU64,
+    dropped: Arc<AtomicU64>,
 }
 
 impl EventFile {
@@ -27,16 +28,18 @@ impl EventFile {
             Some("-") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             _ => File::options().append(true).create(true).open(path),
         };
+        let dropped = Arc::<AtomicU64>::default();
+        let counter = dropped.clone();
+        let on_loss = move |error, lines| count_loss(&counter, lines, &format!("they cannot be written: {error}"));
         let writer = file
-            .and_then(|file| WriteQueue::new("events", file))
+            .and_then(|file| WriteQueue::new("events", file, on_loss))
             .map_err(|error| Diagnostic::new(format!("cannot write events to {}: {error}", path.display())))?;
-        Ok(Self { writer, dropped: AtomicU64::new(0) })
+        Ok(Self { writer, dropped })
     }
 
     pub fn write(&self, event: &Event) {
-        if !self.writer.try_push(text::json_line(event), CAPACITY) && self.dropped.fetch_add(1, Ordering::Relaxed) == 0
-        {
-            tracing::warn!("dropping events: they are not read in time");
+        if !self.writer.try_push(text::json_line(event), CAPACITY) {
+            count_loss(&self.dropped, 1, "they are not read in time");
         }
     }
 
@@ -46,8 +49,11 @@ impl EventFile {
 
     pub fn close(&self) {
         self.writer.flush();
-        if let Some(error) = self.writer.take_error() {
-            tracing::warn!("some events could not be written: {error}");
-        }
+    }
+}
+
+fn count_loss(dropped: &AtomicU64, events: usize, reason: &str) {
+    if dropped.fetch_add(events as u64, Ordering::Relaxed) == 0 {
+        tracing::warn!("dropping events: {reason}");
     }
 }

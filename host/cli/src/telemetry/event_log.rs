@@ -59,6 +59,19 @@ pub fn log_event(event: &Event) {
     }
 }
 
+/// About how long the line of an event is, if its component can cause that event again and again.
+pub fn repeatable_size(event: &Event) -> Option<usize> {
+    use EventKind::*;
+    match &event.kind {
+        ComponentFailed { error } | ComponentStartFailed { error, .. } | HookFinished { error: Some(error), .. } => {
+            Some(error_details(error).len())
+        }
+        HookFinished { hook, .. } => Some(hook.len()),
+        ComponentRestarted { .. } => Some(0),
+        _ => None,
+    }
+}
+
 pub fn phase_name(phase: DrainPhase) -> &'static str {
     match phase {
         DrainPhase::DrainHooks => "drain hooks",
@@ -69,8 +82,9 @@ pub fn phase_name(phase: DrainPhase) -> &'static str {
     }
 }
 
-/// The message, then the parts of an aggregate or the backtrace of a trap.
+/// The message and the call that it ended, then the parts of an aggregate or the backtrace of a trap.
 pub fn error_details(error: &Error) -> String {
     let parts = error.errors().iter().map(error_details).chain(error.backtrace().map(str::to_owned));
-    parts.fold(error.to_string(), |text, part| format!("{text}\n{part}"))
+    let call = error.call().map(|call| format!(" (in {call})")).unwrap_or_default();
+    parts.fold(format!("{error}{call}"), |text, part| format!("{text}\n{part}"))
 }

@@ -3,12 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::Context;
 use cotillion_runtime::Diagnostic;
-use opentelemetry_otlp::{Protocol, WithExportConfig};
+use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+use reqwest::blocking::Client;
+use reqwest::{Certificate, Identity};
 
 /// How long an exit waits for the collector to take the last spans.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -45,8 +48,9 @@ impl Traces {
             reason = "ring lacks post-quantum key exchange, but builds with no more than a C compiler"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let exporter = (opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(protocol).build())
-            .map_err(|error| Diagnostic::new(format!("cannot export traces: {error}")))?;
+        let builder = opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(protocol);
+        let exporter = (client().and_then(|client| Ok(builder.with_http_client(client).build()?)))
+            .map_err(|error| Diagnostic::new(format!("cannot export traces: {error:#}")))?;
         let exporter = WarnOnFailure { exporter, is_failing: AtomicBool::new(false) };
         let provider =
             SdkTracerProvider::builder().with_resource(resource(system)).with_batch_exporter(exporter).build();
@@ -60,6 +64,33 @@ impl Traces {
             tracing::warn!("the last spans were not exported: {error}");
         }
     }
+}
+
+/// The exporter's own client ignores the variables for TLS.
+fn client() -> anyhow::Result<Client> {
+    let timeout = otlp_variable("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000);
+    let mut builder = Client::builder().timeout(Duration::from_millis(timeout));
+    if let Some(pem) = otlp_file("CERTIFICATE")? {
+        let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
+        builder = builder
+            .tls_certs_only(authorities.context("the file of OTEL_EXPORTER_OTLP_CERTIFICATE holds no certificate")?);
+    }
+    match (otlp_file("CLIENT_CERTIFICATE")?, otlp_file("CLIENT_KEY")?) {
+        (Some(certificate), Some(key)) => {
+            builder = builder.identity(Identity::from_pem(&[certificate, key].join(&b'\n'))?)
+        }
+        (None, None) => {}
+        _ => anyhow::bail!(
+            "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY must be set together"
+        ),
+    }
+    Ok(builder.build()?)
+}
+
+fn otlp_file(setting: &str) -> anyhow::Result<Option<Vec<u8>>> {
+    let path = |name: String| Some((std::env::var_os(&name).filter(|path| !path.is_empty())?, name));
+    let read = |(path, name)| std::fs::read(&path).with_context(|| format!("cannot read {path:?}, which {name} names"));
+    otlp_names(setting).into_iter().find_map(path).map(read).transpose()
 }
 
 /// The service is named after the system, unless the environment names it.
@@ -77,7 +108,11 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn otlp_variable(setting: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{setting}")).or(variable(&format!("OTEL_EXPORTER_OTLP_{setting}")))
+    otlp_names(setting).iter().find_map(|name| variable(name))
+}
+
+fn otlp_names(setting: &str) -> [String; 2] {
+    ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{setting}"))
 }
 
 /// Warns once for each run of failed exports, which the SDK would keep to itself.

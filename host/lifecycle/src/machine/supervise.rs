@@ -35,7 +35,9 @@ impl Machine {
         match uptime {
             Some(_) if is_new => self.interrupt_reload(&error),
             Some(uptime) if !is_handled => self.supervise(id, error, cause, uptime, has_clients),
-            _ => {}
+            // A successor that was taking its time is needed now.
+            Some(_) => self.wake_replacements(),
+            None => {}
         }
     }
 

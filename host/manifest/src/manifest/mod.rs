@@ -57,7 +57,7 @@ pub struct Manifest {
 pub struct Component {
     /// The name of its table.
     pub name: String,
-    /// It has a grant, or names a guarded component in `uses`. Only those that name it can reach it.
+    /// It has a grant, is a store, or names a guarded component in `uses`. Only those that name it can reach it.
     pub guarded: bool,
     /// Its keys.
     pub settings: Settings,
@@ -119,6 +119,16 @@ impl Manifest {
                 Some(uses) => uses.contains(provider),
                 None => !self.components.get(provider).is_some_and(|it| it.guarded),
             }
+    }
+
+    /// Guards the components at some places in the order, though they have no grant, and so those that use them.
+    pub fn guard(&mut self, is_guarded: impl Fn(usize) -> bool) {
+        for index in 0..self.components.len() {
+            let mut used =
+                self.components[index].settings.uses.iter().flatten().filter_map(|it| self.components.get(it));
+            let guarded = is_guarded(index) || used.any(|it| it.guarded);
+            self.components[index].guarded |= guarded;
+        }
     }
 
     /// Each piece of text that came from a file or an environment variable into `config`, `env` or `args`.

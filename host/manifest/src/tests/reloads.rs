@@ -8,7 +8,7 @@ fn refusals(old: &str, new: &str, only: Option<&str>) -> Vec<String> {
 fn every_key_outside_the_components_but_the_order_needs_a_new_process() {
     let keys = "system.name system.timeouts admin.listen admin.control admin.ready-passes shutdown.exit-on \
                 shutdown.stop-on shutdown.force-on shutdown.flip-window shutdown.drain-timeout shutdown.hooks-timeout \
-                shutdown.on-stop-failure engine.cpu engine.reservation";
+                shutdown.on-stop-failure engine.cpu engine.reservation engine.compile-memory";
     let expected: Vec<_> = keys.split(' ').map(|key| format!("a change to `{key}` needs a new process")).collect();
     assert_eq!(refusals("system.name = 'other'", include_str!("every-key.toml"), None), expected);
 }

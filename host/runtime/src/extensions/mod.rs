@@ -1,4 +1,5 @@
 //! What guests import from the host. Each of these is an [`Extension`](crate::Extension), and knows nothing of the others.
 
+pub(crate) mod handover;
 pub(crate) mod lifecycle;
 pub(crate) mod wasi;

@@ -33,7 +33,7 @@ impl Platform {
 
     pub fn linker(&self, flavor: Flavor) -> wasmtime::Result<&Linker<StoreData>> {
         let make = || {
-            let mut linker = Linker::new(self.engines.get(flavor)?);
+            let mut linker = Linker::new(self.toolchain.engines.get(flavor)?);
             self.extensions.iter().try_for_each(|extension| extension.link(&mut linker, flavor == Flavor::Async))?;
             wasmtime::error::Ok(linker)
         };

@@ -1,6 +1,7 @@
 //! From a manifest to compiled programs.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, Weak};
@@ -13,13 +14,14 @@ use parking_lot::Mutex;
 use super::linker::Linkers;
 use super::{Inspection, Plan};
 use crate::error::LoadError;
+use crate::extensions::handover::Handover;
 use crate::extensions::lifecycle::Lifecycle;
 use crate::extensions::wasi::Wasi;
 use crate::instance::{AnyExtension, Extension};
 use crate::link::{AnyProvider, Provider};
 use crate::manifest::{self, Cpu, Diagnostic, Manifest, Wasm};
 use crate::plan::{Code, Kind, diagnose};
-use crate::program::{Cache, Engines, Flavor, Location, Program, Source};
+use crate::program::{Cache, Compiler, Engines, Flavor, Location, Options, Program, Source, Toolchain};
 use crate::telemetry::Secrets;
 use crate::triggers::http::Ports;
 
@@ -32,6 +34,7 @@ pub struct Loader {
     extensions: Vec<Arc<dyn AnyExtension>>,
     pub(super) providers: BTreeMap<String, Arc<dyn AnyProvider>>,
     pub(super) traced: bool,
+    compiler: Option<Compiler>,
 }
 
 /// What a [`Loader`] is doing. A file that several components share is reported under the first.
@@ -59,12 +62,24 @@ impl Loader {
         let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let caches = named.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
         let (cache_dir, (extensions, providers)) = (caches.join("cotillion-host"), Default::default());
-        Self { cache_dir, progress: Arc::new(|_| {}), extensions, providers, traced: false }
+        Self { cache_dir, progress: Arc::new(|_| {}), extensions, providers, traced: false, compiler: None }
     }
 
     /// Where compiled code and pulled components are kept.
     pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.cache_dir = folder.into();
+        self
+    }
+
+    /// Compiles in a child process, within `limits.compile` and `engine.compile-memory`, so that no file can abort the host.
+    ///
+    /// Given `args`, `program` must call [`compile_for_parent`](crate::compile_for_parent). It is usually this one.
+    pub fn compiler(
+        mut self,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        self.compiler = Some(Compiler(program.into(), args.into_iter().map(Into::into).collect()));
         self
     }
 
@@ -95,22 +110,22 @@ impl Loader {
     /// Finds every error that can be found before a start.
     pub async fn load(&self, manifest: Manifest) -> Result<Plan, Diagnostic> {
         let platform = Platform::new(self, manifest.engine);
-        let codes = platform.codes(&manifest, |_| None).await?;
+        let codes = platform.codes(&manifest, Vec::new()).await?;
         Ok(Plan::new(platform, manifest, &codes, None)?)
     }
 
     /// Fills the cache. The manifest's folders and certificates need not exist.
     pub async fn compile(&self, manifest: &Manifest) -> Result<(), Diagnostic> {
         let platform = Platform::new(self, manifest.engine);
-        platform.codes(manifest, |_| None).await?;
-        platform.engines.cache.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))
+        platform.codes(manifest, Vec::new()).await?;
+        platform.toolchain.cache.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))
     }
 
     /// Describes the component in a file, or at an `oci://` reference.
     pub async fn inspect(&self, wasm: impl AsRef<Path>) -> Result<Inspection, Diagnostic> {
         let manifest = Manifest::for_wasm(wasm)?;
         let platform = Platform::new(self, manifest.engine);
-        let codes = platform.codes(&manifest, |_| None).await?;
+        let codes = platform.codes(&manifest, Vec::new()).await?;
         let program = codes[0].program().expect("a lone component is a file or a reference");
         Ok(Inspection::of(program, |interface| platform.provides(interface)))
     }
@@ -119,7 +134,7 @@ impl Loader {
 /// What every version of every component in one host shares.
 pub(super) struct Platform {
     pub loader: Loader,
-    pub engines: Engines,
+    pub toolchain: Arc<Toolchain>,
     /// The host's own, and then the embedder's.
     pub extensions: Vec<Arc<dyn AnyExtension>>,
     pub linkers: Linkers,
@@ -155,10 +170,12 @@ impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { admin_port: admin_port.clone() };
-        let own: [Arc<dyn AnyExtension>; 2] = [Arc::new(wasi), Arc::new(Lifecycle)];
+        let own: [Arc<dyn AnyExtension>; 3] = [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Handover::default())];
+        let manifest::Engine { reservation, compile_memory, cpu, .. } = settings;
+        let engines = Engines::new(Options { reservation, is_portable: cpu == Cpu::Baseline, compile_memory });
         let platform = Arc::new(Self {
             loader: loader.clone(),
-            engines: Engines::new(settings.reservation, settings.cpu == Cpu::Baseline, cache),
+            toolchain: Arc::new(Toolchain { engines, cache, compiler: loader.compiler.clone() }),
             extensions: own.into_iter().chain(loader.extensions.clone()).collect(),
             linkers: Linkers::default(),
             ports: Ports::default(),
@@ -172,20 +189,20 @@ impl Platform {
         platform
     }
 
-    /// Each component's code, in the manifest's order. What `keep` gives is not read again.
+    /// Each component's code, in the manifest's order. What is at its place in `kept` is not read again.
     pub async fn codes(
         self: &Arc<Self>,
         manifest: &Manifest,
-        keep: impl Fn(&str) -> Option<Code>,
+        mut kept: Vec<Option<Code>>,
     ) -> Result<Vec<Code>, Problems> {
         self.by_digest.lock().retain(|_, slot| slot.try_lock().map_or(true, |program| program.strong_count() > 0));
-        let kept: Vec<_> = manifest.components.keys().map(|name| keep(name)).collect();
+        kept.resize(manifest.components.len(), None);
         let mut first_users = IndexMap::new();
         for ((name, component), _) in manifest.components.iter().zip(&kept).filter(|(_, kept)| kept.is_none()) {
             first_users.entry(source_of(component)).or_insert(name);
         }
         let loads: Vec<_> = (first_users.iter().enumerate())
-            .map(|(index, ((wasm, sha256), name))| self.code(name, wasm, *sha256).map(move |it| (index, it)))
+            .map(|(index, (_, name))| self.code(&manifest.components[*name]).map(move |it| (index, it)))
             .collect();
         let at_once = std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1);
         // Out of order, so that one slow file does not hold up those after it.
@@ -203,7 +220,8 @@ impl Platform {
         Ok(kept.into_iter().zip(manifest.components.values()).map(code).collect())
     }
 
-    async fn code(self: &Arc<Self>, name: &str, wasm: &Wasm, sha256: Option<&str>) -> Result<Code, LoadError> {
+    async fn code(&self, component: &manifest::Component) -> Result<Code, LoadError> {
+        let (name, (wasm, sha256)) = (component.name.as_str(), source_of(component));
         let progress = |done, total| (self.loader.progress)(Progress::Pulling { component: name, done, total });
         let location = match wasm {
             Wasm::File(path) => Location::File(path),
@@ -225,12 +243,9 @@ impl Platform {
             return Ok(Code::Wasm(program));
         }
         (self.loader.progress)(Progress::Compiling { component: name });
-        let (began, platform) = (Instant::now(), self.clone());
+        let (began, limit) = (Instant::now(), component.settings.limits.compile);
         let is_short_lived = |program: &Program| Kind::of(program, None).is_some_and(Kind::is_per_request);
-        let compiling =
-            tokio::task::spawn_blocking(move || Program::compile(&platform.engines, &source, is_short_lived));
-        let (program, cached) =
-            compiling.await.map_err(|error| LoadError::new(format!("cannot compile {wasm}: {error}")))??;
+        let (program, cached) = self.toolchain.program(source, limit, is_short_lived).await?;
         (self.loader.progress)(Progress::Compiled { component: name, cached, duration: began.elapsed() });
         let program = Arc::new(program);
         *slot = Arc::downgrade(&program);

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cotillion_lifecycle::System;
 use parking_lot::RwLock;
+use tokio::sync::watch;
 
 pub use self::inspection::{Inspection, Interface};
 pub use self::loader::{Loader, Progress};
@@ -30,14 +31,21 @@ struct Inner {
     system: System,
     plan: RwLock<Arc<Plan>>,
     /// Held by a reload until its switch, since the next is planned against the outcome of that.
-    reloading: Arc<tokio::sync::Mutex<()>>,
+    reloading: Arc<tokio::sync::Mutex<Option<reload::Loading>>>,
+    /// How many reloads of everything are waiting for that.
+    waiting: watch::Sender<usize>,
 }
 
 impl Host {
     /// Nothing is started until the [system](Self::system) is.
     pub fn new(plan: Plan) -> Self {
         let system = steps::system(plan.manifest(), plan.steps());
-        Self(Arc::new(Inner { system, plan: RwLock::new(Arc::new(plan)), reloading: Arc::default() }))
+        Self(Arc::new(Inner {
+            system,
+            plan: RwLock::new(Arc::new(plan)),
+            reloading: Arc::default(),
+            waiting: watch::Sender::new(0),
+        }))
     }
 
     /// Starts, stops and reports on the components.

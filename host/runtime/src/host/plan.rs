@@ -41,10 +41,11 @@ impl Plan {
     /// `codes` are in the manifest's order. Versions that are unchanged since `previous` are kept.
     pub(super) fn new(
         platform: Arc<Platform>,
-        manifest: Manifest,
+        mut manifest: Manifest,
         codes: &[Code],
         previous: Option<Previous<'_>>,
     ) -> Result<Self, Problems> {
+        manifest.guard(|index| codes[index].is_store());
         let provides = |interface: &str| platform.provides(interface);
         let (mut resolver, mut problems, mut blueprints) =
             (Resolver::new(&manifest, codes, &provides), Problems::default(), Vec::new());
@@ -84,7 +85,7 @@ impl Plan {
         problems.or(())?;
 
         let warnings = plan::warnings(&manifest, entries.values().map(|it| &it.definition.blueprint));
-        if let Some(problem) = platform.engines.cache.problem().filter(|_| previous.is_none()) {
+        if let Some(problem) = platform.toolchain.cache.problem().filter(|_| previous.is_none()) {
             tracing::warn!(
                 "{problem}; every start will compile again, unless you name another folder with --cache-dir"
             );

@@ -90,11 +90,15 @@ pub(super) async fn serve(
     let Ok(Err(error)) = instance.watch(None, pin!(take_orders(&instance, &mut store, &mut orders))).await else {
         return;
     };
-    match (store.explain(&error), &instance.clock.calls(|call, _| call.clone())[..]) {
-        (death, [only]) => instance.end_in(only, death),
-        (death, calls) if calls.iter().any(|call| call.is_asked()) => instance.end(death, Cause::DiedInCall),
-        (death, _) => instance.end(death, Cause::Died),
+    // Wasmtime does not say which task it was.
+    let (mut death, calls) = (store.explain(&error), instance.clock.calls(|call, _| call.clone()));
+    let names: Vec<_> = calls.iter().take(3).map(|call| call.describe(&instance.definition)).collect();
+    death.error = match calls.len() {
+        0 => death.error,
+        1..=3 => death.error.with_call(names.join(", or in ")),
+        count => death.error.with_call(format!("one of {count} calls")),
     };
+    instance.end(death, if calls.iter().any(|call| call.is_asked()) { Cause::DiedInCall } else { Cause::Died });
 }
 
 async fn take_orders(

@@ -42,7 +42,7 @@ pub struct StoreData {
 }
 
 impl StoreData {
-    pub(super) fn new(instance: &Arc<Instance>) -> Result<Self> {
+    pub(super) fn new(instance: &Arc<Instance>, footprint: u64) -> Result<Self> {
         let (definition, mut table) = (&instance.definition, ResourceTable::new());
         table.set_max_capacity(definition.settings().limits.handles as usize);
         Ok(Self {
@@ -53,7 +53,7 @@ impl StoreData {
             call: CallContext::background(),
             calls: BTreeMap::new(),
             lingering: None,
-            memory: Memory::new(&definition.log, definition.settings().limits.memory),
+            memory: Memory::new(&definition.log, definition.settings().limits.memory, footprint)?,
             extensions: definition.extensions.iter().map(|it| it.prepare(instance)).collect::<Result<_>>()?,
             _alive: instance.stores.token(),
         })

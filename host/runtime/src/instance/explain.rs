@@ -3,8 +3,9 @@
 use bytesize::ByteSize;
 use cotillion_lifecycle::{Error, ErrorKind};
 use rustix::io::Errno;
-use wasmtime::component::{Resource, ResourceTableError};
-use wasmtime::{Store, Trap, WasmBacktrace};
+use rustix::process::{Resource, getrlimit};
+use wasmtime::component::{self, ResourceTableError};
+use wasmtime::{OutOfMemory, Store, Trap, WasmBacktrace};
 
 use super::{Death, Ending, Fate, StoreData};
 
@@ -25,11 +26,11 @@ pub(super) fn explain(store: &mut Store<StoreData>, error: &wasmtime::Error) -> 
             ByteSize(definition.settings().limits.memory)
         );
     }
-    let error = match (error.downcast_ref(), error.downcast_ref::<WasmBacktrace>()) {
-        (Some(&Errno::NOMEM), _) => {
-            let help = "the process is out of address space; set `engine.reservation` lower, such as \"64MiB\"";
-            Error::new(ErrorKind::Host, format!("{message}: {help}"))
-        }
+    if store.data().memory.is_host_short() {
+        message = format!("{message}: {}", process_limits());
+    }
+    let error = match (shortage(error), error.downcast_ref::<WasmBacktrace>()) {
+        (Some(shortage), _) => Error::new(ErrorKind::Host, format!("{message}: {shortage}")),
         (_, Some(backtrace)) if !matches!(ending, Some(Ending::Exit(_))) => {
             let text = backtrace.to_string();
             let frames = text.split_once('\n').map_or("", |(_heading, frames)| frames);
@@ -40,10 +41,35 @@ pub(super) fn explain(store: &mut Store<StoreData>, error: &wasmtime::Error) -> 
     Death { fate: if matches!(ending, Some(Ending::Exit(0))) { Fate::Exited } else { Fate::Trapped }, error }
 }
 
+/// If the kernel has refused memory, says which limits can have caused that.
+pub(super) fn shortage(error: &wasmtime::Error) -> Option<String> {
+    let is_nomem = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref().and_then(Errno::from_io_error).or(cause.downcast_ref().copied()) == Some(Errno::NOMEM)
+    };
+    (error.is::<OutOfMemory>() || error.chain().any(is_nomem)).then(process_limits)
+}
+
+/// The kernel gives the same error for each of them.
+fn process_limits() -> String {
+    let reservation = "set `engine.reservation` lower, such as \"64MiB\"";
+    let limit = |resource| getrlimit(resource).current.map(ByteSize);
+    let data = limit(Resource::Data).map(|limit| format!("is at its data limit (`ulimit -d`, {limit}), so raise that"));
+    let space =
+        limit(Resource::As).map(|limit| format!("is out of address space (`ulimit -v`, {limit}), so {reservation}"));
+    let limits: Vec<_> = data.into_iter().chain(space).collect();
+    match limits.is_empty() {
+        false => format!("the process {}", limits.join("; or it ")),
+        true => format!(
+            "the process has as many mappings as `vm.max_map_count` allows, so raise that with sysctl; \
+             or it is out of address space, so {reservation}"
+        ),
+    }
+}
+
 fn cause(store: &mut Store<StoreData>, error: &wasmtime::Error) -> String {
     let limits = store.data().instance.definition.settings().limits;
     // The error for a full table of the guest's own handles has no type, but the table still takes no more.
-    let mut is_full = || Resource::<()>::new_own(0).try_into_resource_any(&mut *store).is_err();
+    let mut is_full = || component::Resource::<()>::new_own(0).try_into_resource_any(&mut *store).is_err();
     match error.downcast_ref::<Trap>() {
         Some(Trap::StackOverflow) => "stack overflow: call stack exhausted".to_owned(),
         Some(trap) => trap.to_string(),

@@ -1,4 +1,4 @@
-//! `limits.memory`, over all of an instance's memories and tables.
+//! `limits.memory`, over all of an instance's memories and tables, and what its core instances take.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,23 +6,40 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytesize::ByteSize;
 use wasmtime::ResourceLimiter;
 
+use super::explain::shortage;
+use crate::program::MAX_CORE_INSTANCES;
 use crate::telemetry::Log;
 
 /// Even an empty memory reserves gigabytes of address space. A composed component has one for each of its parts.
 const MAX_MEMORIES: usize = 64;
-/// For core instances, and again for tables. A Python component has a few dozen.
-const MAX_PARTS: usize = 1_000;
+/// A Python component has a few dozen.
+const MAX_TABLES: usize = 1_000;
+/// So much of a program's footprint is not counted, which is all of an ordinary one's.
+const FREE_FOOTPRINT: u64 = 1 << 20;
 
 pub(super) struct Memory {
     log: Arc<Log>,
     limit: u64,
     used: u64,
     refused: bool,
+    is_host_short: bool,
 }
 
 impl Memory {
-    pub fn new(log: &Arc<Log>, limit: u64) -> Self {
-        Self { log: log.clone(), limit, used: 0, refused: false }
+    pub fn new(log: &Arc<Log>, limit: u64, footprint: u64) -> wasmtime::Result<Self> {
+        let used = footprint.saturating_sub(FREE_FOOTPRINT);
+        let (need, most) = (ByteSize(footprint), ByteSize(limit));
+        wasmtime::ensure!(
+            used <= limit,
+            "its globals, segments and functions take {need}, which is over limits.memory ({most})"
+        );
+        log.counters.memory.fetch_add(used, Relaxed);
+        Ok(Self { log: log.clone(), limit, used, refused: false, is_host_short: false })
+    }
+
+    /// Whether the last attempt to grow was within the limit, but the kernel refused it.
+    pub fn is_host_short(&self) -> bool {
+        self.is_host_short
     }
 
     pub fn used(&self) -> u64 {
@@ -50,7 +67,7 @@ impl Memory {
             self.refused = true;
             return false;
         }
-        self.refused = false;
+        (self.refused, self.is_host_short) = (false, false);
         self.used = total;
         self.log.counters.memory.fetch_add(more, Relaxed);
         true
@@ -62,6 +79,14 @@ impl ResourceLimiter for Memory {
         Ok(self.grow(current, desired, maximum, 1))
     }
 
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        if let Some(shortage) = shortage(&error) {
+            self.is_host_short = true;
+            self.log.warn(&format!("was refused memory: {shortage}"));
+        }
+        Ok(())
+    }
+
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         Ok(self.grow(current, desired, maximum, size_of::<usize>()))
     }
@@ -71,11 +96,11 @@ impl ResourceLimiter for Memory {
     }
 
     fn tables(&self) -> usize {
-        MAX_PARTS
+        MAX_TABLES
     }
 
     fn instances(&self) -> usize {
-        MAX_PARTS
+        MAX_CORE_INSTANCES
     }
 }
 

@@ -31,7 +31,7 @@ impl GuestStore {
         let room = template.program.recycled.as_ref().filter(|_| instance.is_fresh);
         let place = room.and_then(|(_, room)| room.clone().try_acquire_owned().ok());
         let pre = template.recycled.as_ref().filter(|_| place.is_some()).unwrap_or(&template.pre);
-        let mut store = new_store(instance, pre.engine()).map_err(|error| {
+        let mut store = new_store(instance, pre.engine(), template.program.footprint).map_err(|error| {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
             instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;
@@ -55,9 +55,9 @@ impl GuestStore {
     }
 }
 
-fn new_store(instance: &Arc<Instance>, engine: &Engine) -> Result<Store<StoreData>> {
+fn new_store(instance: &Arc<Instance>, engine: &Engine, footprint: u64) -> Result<Store<StoreData>> {
     let limits = instance.definition.settings().limits;
-    let mut store = Store::new(engine, StoreData::new(instance)?);
+    let mut store = Store::new(engine, StoreData::new(instance, footprint)?);
     store.limiter(|data| &mut data.memory);
     store.set_hostcall_fuel(limits.message.max(LEAST_FUEL) as usize);
     StoreData::fit_handles(store.as_context_mut());

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::types::{Comparison, Difference, Origins};
-use super::{Blueprint, Code, HANDLER, Kind, Link, Planned, checks};
+use super::{Blueprint, Code, HANDLER, HANDOVER, Kind, Link, Planned, checks};
 use crate::error::LoadError;
-use crate::manifest::{Manifest, Settings};
+use crate::manifest::{Manifest, Reload, Settings};
 use crate::program::Interface;
 
 pub(crate) struct Resolver<'a> {
@@ -16,6 +16,8 @@ pub(crate) struct Resolver<'a> {
     is_hosts: &'a dyn Fn(&str) -> bool,
     /// By an interface's name without its version.
     exporters: HashMap<&'a str, Vec<Exporter<'a>>>,
+    /// Those of them that are not guarded.
+    open: HashMap<&'a str, Vec<Exporter<'a>>>,
     /// For each component so far.
     origins: Vec<Origins>,
 }
@@ -39,7 +41,9 @@ impl<'a> Resolver<'a> {
                 exporters.entry(interface.name.base()).or_default().push(Exporter { index, name, interface });
             }
         }
-        Self { manifest, codes, is_hosts, exporters, origins: Vec::new() }
+        let mut open = exporters.clone();
+        open.values_mut().for_each(|all| all.retain(|it: &Exporter<'_>| !manifest.components[it.index].guarded));
+        Self { manifest, codes, is_hosts, exporters, open, origins: Vec::new() }
     }
 
     /// The origins of the resources that `code` takes from the host, and what it imports from components.
@@ -54,6 +58,9 @@ impl<'a> Resolver<'a> {
         let (mut settings, program) = (settings.clone(), code.program());
         if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
             settings.listen = None;
+        }
+        if program.is_some_and(|program| program.imports(HANDOVER)) {
+            settings.reload = Reload::StopFirst;
         }
         let (mut origins, imports) = self.imports(code);
         let resolved = self.resolve(name, &settings, &imports, &mut origins);
@@ -141,22 +148,37 @@ impl<'a> Resolver<'a> {
         misfits
     }
 
-    fn provider(&self, name: &str, settings: &Settings, import: &Interface) -> Result<Exporter<'a>, LoadError> {
+    fn provider<'s>(&'s self, name: &str, settings: &Settings, import: &Interface) -> Result<Exporter<'a>, LoadError> {
         let wanted = &import.name;
         let chosen = settings.links.get(wanted.as_str()).or_else(|| settings.links.get(wanted.base()));
-        let exporters = self.exporters.get(wanted.base()).into_iter().flatten().copied();
-        let exporters = exporters.filter(|it| it.name != name && chosen.is_none_or(|chosen| chosen == it.name));
-        let (compatible, other_versions): (Vec<_>, Vec<_>) =
-            exporters.partition(|it| it.interface.name.is_compatible(wanted));
-        let mut usable: Vec<_> =
-            compatible.iter().copied().filter(|it| self.obstacle(name, settings, it).is_none()).collect();
+        let of = |all: &'s HashMap<_, Vec<_>>| all.get(wanted.base()).map_or(&[][..], Vec::as_slice);
+        // Only those that it could use are looked at, and no more than are needed, since there may be thousands.
+        let named = |name: &String| {
+            let (all, index) = (of(&self.exporters), self.manifest.components.get_index_of(name));
+            let rest: &[Exporter<'a>] = &all[all.partition_point(|it: &Exporter<'_>| Some(it.index) < index)..];
+            &rest[..rest.partition_point(|it| Some(it.index) == index)]
+        };
+        let (known, candidates) = match (chosen, &settings.uses) {
+            (Some(chosen), _) => (named(chosen), vec![named(chosen)]),
+            (None, Some(uses)) => (of(&self.exporters), uses.iter().map(named).collect()),
+            (None, None) => {
+                let open: &[Exporter<'a>] = of(&self.open);
+                (of(&self.exporters), vec![&open[..open.partition_point(|it| it.index < self.origins.len())]])
+            }
+        };
+        let is_compatible = |it: &Exporter<'_>| it.interface.name.is_compatible(wanted);
+        let is_usable = |it: &Exporter<'_>| {
+            is_compatible(it) && self.manifest.may_use(name, it.name) && self.obstacle(name, settings, it).is_none()
+        };
+        let mut usable: Vec<_> = candidates.into_iter().flatten().copied().filter(is_usable).take(20).collect();
         // One component may export two versions of a track.
         usable.sort_by_key(|it| (it.index, it.interface.name != *wanted));
         usable.dedup_by_key(|it| it.index);
+        let mut others = known.iter().filter(|it| it.name != name);
 
         let first_function = import.functions.keys().next().map(|function| format!(" (for `{function}`)"));
         let needs = format!("{name} imports {wanted}{}", first_function.unwrap_or_default());
-        match (&usable[..], compatible.first(), other_versions.first()) {
+        match (&usable[..], others.clone().find(|it| is_compatible(it)), others.next()) {
             ([only], ..) => Ok(*only),
             ([first, ..], ..) => {
                 let names: Vec<_> = usable.iter().take(10).map(|it| it.name).collect();

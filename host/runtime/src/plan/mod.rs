@@ -15,7 +15,7 @@ use serde::Serialize;
 pub(crate) use checks::warnings;
 pub(crate) use grants::needs;
 pub use kind::Kind;
-pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
+pub(crate) use kind::{CALLABLE, HANDLER, HANDOVER, HOOKS, LIFECYCLE, RUN, WORKER};
 pub(crate) use links::Resolver;
 pub(crate) use writes::unsafe_writes;
 
@@ -67,6 +67,11 @@ impl Code {
 
     pub fn native(&self) -> Option<&str> {
         if let Self::Native(name, _) = self { Some(name) } else { None }
+    }
+
+    /// Whether it keeps data for whoever asks, so that only those who name it in `uses` may reach it.
+    pub fn is_store(&self) -> bool {
+        self.exports().iter().any(|interface| interface.name.base().starts_with("wasi:keyvalue/"))
     }
 
     fn kind(&self, settings: &Settings) -> Option<Kind> {

@@ -12,7 +12,8 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use wasmtime::Engine;
-use wasmtime::component::Component;
+
+use super::artifact::Artifact;
 
 /// Above this, the entries that have gone unused for longest are removed.
 const MOST_BYTES: u64 = 2 << 30;
@@ -29,19 +30,17 @@ impl Cache {
         Self { folder, room: Mutex::new(0), failure: OnceLock::new() }
     }
 
-    /// Also says whether the code came from the cache. `sha256` must decide the content of `binary`.
-    pub fn compile(&self, engine: &Engine, sha256: &str, binary: &[u8]) -> wasmtime::Result<(Component, bool)> {
+    /// The name of the entry for a file with this digest. The plain `engine` stands for all of one host's.
+    pub(super) fn name(engine: &Engine, sha256: &str) -> String {
         let mut settings = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut settings);
-        let name = format!("{sha256}-{:016x}", settings.finish());
-        if let Some(component) = self.read(engine, &name) {
-            return Ok((component, true));
-        }
-        let component = Component::from_binary(engine, binary)?;
-        if let Err(error) = self.write(&name, &component.serialize()?) {
+        (Artifact::FORMAT, engine.precompile_compatibility_hash()).hash(&mut settings);
+        format!("{sha256}-{:016x}", settings.finish())
+    }
+
+    pub(super) fn put(&self, name: &str, artifact: &Artifact) {
+        if let Err(error) = self.write(name, &artifact.0) {
             _ = self.failure.set(error);
         }
-        Ok((component, false))
     }
 
     /// Why something that was compiled could not be kept, if that has happened.
@@ -49,16 +48,14 @@ impl Cache {
         Some(format!("cannot write to the compile cache in {}: {}", self.folder.display(), self.failure.get()?))
     }
 
-    /// The entry is copied, not mapped, so nothing that happens to its file later can reach a running host.
-    fn read(&self, engine: &Engine, name: &str) -> Option<Component> {
+    pub(super) fn get(&self, name: &str) -> Option<Artifact> {
         check_trusted(&self.folder.metadata().ok()?).ok()?;
         // The open file is checked too, since whoever can write to a parent could swap the folder meanwhile.
         let (mut file, mut entry) = (File::open(self.folder.join(name)).ok()?, Vec::new());
         check_trusted(&file.metadata().ok()?).and_then(|()| file.read_to_end(&mut entry)).ok()?;
         let (code, _) = entry.split_last_chunk().filter(|(code, sum)| **sum == checksum(name, code))?;
-        #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
-        // SAFETY: the checksum shows that `write` stored these bytes, and only this user or root can have made it.
-        unsafe { Component::deserialize(engine, code) }.ok()
+        entry.truncate(code.len());
+        Some(Artifact(entry))
     }
 
     fn write(&self, name: &str, code: &[u8]) -> io::Result<()> {

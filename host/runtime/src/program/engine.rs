@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmFeatures, ensure, format_err};
 
-use super::{Cache, ticker};
+use super::ticker;
 
 /// What a guest may use. Threads, garbage collection and 64-bit memories would each need limits of their own.
 const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -23,13 +24,21 @@ const FULL_RESERVATION: u64 = 4 << 30;
 /// How many per-request instances at once can reuse the memory and stack of an earlier one.
 const RECYCLED: u32 = 128;
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Options {
+    /// The address space for each memory.
+    pub reservation: u64,
+    /// Whether code runs on any CPU of this architecture.
+    pub is_portable: bool,
+    /// The limit on a child process that compiles.
+    pub compile_memory: u64,
+}
+
 /// An engine of each [`Flavor`], made when it is first needed.
 pub(crate) struct Engines {
-    pub cache: Cache,
+    pub(super) options: Options,
     /// The places that are left in the recycling engine's pool.
     pub(super) room: Arc<Semaphore>,
-    reservation: u64,
-    is_portable: bool,
     engines: [OnceLock<Result<Engine, String>>; 3],
 }
 
@@ -44,15 +53,8 @@ pub(crate) enum Flavor {
 }
 
 impl Engines {
-    /// `reservation` is the address space for each memory. With `is_portable`, code runs on any CPU of this architecture.
-    pub fn new(reservation: u64, is_portable: bool, cache: Cache) -> Self {
-        Self {
-            cache,
-            room: Arc::new(Semaphore::new(RECYCLED as usize)),
-            reservation,
-            is_portable,
-            engines: Default::default(),
-        }
+    pub fn new(options: Options) -> Self {
+        Self { options, room: Arc::new(Semaphore::new(RECYCLED as usize)), engines: Default::default() }
     }
 
     pub fn get(&self, flavor: Flavor) -> wasmtime::Result<&Engine> {
@@ -62,7 +64,7 @@ impl Engines {
     }
 
     fn make(&self, flavor: Flavor) -> wasmtime::Result<Engine> {
-        let is_async = flavor == Flavor::Async;
+        let (Options { reservation, is_portable, .. }, is_async) = (self.options, flavor == Flavor::Async);
         let mut config = Config::new();
         config
             .wasm_features(WasmFeatures::all(), false)
@@ -71,17 +73,17 @@ impl Engines {
             .concurrency_support(is_async)
             .epoch_interruption(true)
             .native_unwind_info(false)
-            .memory_reservation(self.reservation);
-        if self.reservation < FULL_RESERVATION {
+            .memory_reservation(reservation);
+        if reservation < FULL_RESERVATION {
             // Accesses are checked in code, so large guards would only use the space that is short.
-            config.memory_guard_size(64 << 10).memory_reservation_for_growth(self.reservation.max(1 << 20));
+            config.memory_guard_size(64 << 10).memory_reservation_for_growth(reservation.max(1 << 20));
         }
-        if self.is_portable {
+        if is_portable {
             // Naming a target, even this machine's, turns off the detection of its features.
             config.target(&target_lexicon::HOST.to_string())?;
         }
         if flavor == Flavor::Recycling {
-            ensure!(self.reservation >= FULL_RESERVATION, "address space is short");
+            ensure!(reservation >= FULL_RESERVATION, "address space is short");
             config.allocation_strategy(recycling());
         }
         let engine = Engine::new(&config)?;
@@ -105,7 +107,8 @@ fn recycling() -> PoolingAllocationConfig {
         .table_elements(1 << 20)
         .max_core_instances_per_component(MODULES)
         .total_core_instances(RECYCLED * MODULES)
-        .linear_memory_keep_resident(2 << 20)
+        // This much of each place stays resident after a burst.
+        .linear_memory_keep_resident(256 << 10)
         .table_keep_resident(4 << 10)
         .pagemap_scan(Enabled::Auto);
     pool

@@ -1,23 +1,31 @@
 //! From bytes to compiled code and its types: files, registries, engines and the cache.
 
+mod artifact;
 mod cache;
+mod compiler;
 mod engine;
+mod footprint;
 mod interface;
 mod oci;
 mod source;
 pub(crate) mod ticker;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 pub(crate) use cache::Cache;
-pub(crate) use engine::{Engines, Flavor};
+pub(crate) use compiler::Compiler;
+pub use compiler::compile_for_parent;
+pub(crate) use engine::{Engines, Flavor, Options};
+pub(crate) use footprint::MAX_CORE_INSTANCES;
 pub(crate) use interface::{Interface, Name};
 pub(crate) use source::{Location, Source, sha256};
 
+use self::artifact::{Artifact, Rejection};
 use crate::error::LoadError;
 
 /// The largest component that is read from a file or a registry.
@@ -28,6 +36,8 @@ pub(crate) struct Program {
     pub sha256: String,
     pub size: u64,
     pub is_async: bool,
+    /// What each instance takes beside its memories and tables, at most.
+    pub footprint: u64,
     pub imports: Vec<Interface>,
     pub exports: Vec<Interface>,
     pub component: Component,
@@ -35,22 +45,68 @@ pub(crate) struct Program {
     pub recycled: Option<(Component, Arc<Semaphore>)>,
 }
 
-impl Program {
+/// What makes one host's programs.
+pub(crate) struct Toolchain {
+    pub engines: Engines,
+    pub cache: Cache,
+    /// With `None`, this process compiles, and nothing bounds that.
+    pub compiler: Option<Compiler>,
+}
+
+impl Toolchain {
     /// Also says whether the code came from the cache. `is_short_lived` says if it is instantiated for each request.
-    pub fn compile(
+    pub async fn program(
+        self: &Arc<Self>,
+        source: Source,
+        limit: Duration,
+        is_short_lived: fn(&Program) -> bool,
+    ) -> Result<(Program, bool), LoadError> {
+        let source = Arc::new(source);
+        let made = async {
+            let cached = self.blocking(&source, move |this, source| {
+                let name = Cache::name(this.engines.get(Flavor::Plain)?, &source.sha256);
+                let load = |artifact| Program::load(&this.engines, source, &artifact, is_short_lived).ok();
+                Ok((this.cache.get(&name).and_then(load), name))
+            });
+            let name = match cached.await? {
+                (Some(program), _) => return Ok((program, true)),
+                (None, name) => name,
+            };
+            let artifact = match &self.compiler {
+                Some(compiler) => compiler.run(self.engines.options, &source.bytes, limit).await?,
+                None => self.blocking(&source, |this, source| Artifact::compile(&this.engines, &source.bytes)).await?,
+            };
+            let loaded = self.blocking(&source, move |this, source| {
+                this.cache.put(&name, &artifact);
+                Program::load(&this.engines, source, &artifact, is_short_lived)
+            });
+            Ok((loaded.await?, false))
+        };
+        made.await.map_err(|Rejection { problem, help }| {
+            help.into_iter().fold(LoadError::new(format!("{} {problem}", source.label)), LoadError::help)
+        })
+    }
+
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        source: &Arc<Source>,
+        work: impl FnOnce(&Self, &Source) -> Result<T, Rejection> + Send + 'static,
+    ) -> Result<T, Rejection> {
+        let (this, source) = (self.clone(), source.clone());
+        tokio::task::spawn_blocking(move || work(&this, &source)).await.map_err(wasmtime::Error::new)?
+    }
+}
+
+impl Program {
+    fn load(
         engines: &Engines,
         source: &Source,
+        artifact: &Artifact,
         is_short_lived: fn(&Self) -> bool,
-    ) -> Result<(Self, bool), LoadError> {
-        let binary = source.binary()?;
-        let compile = |flavor| engines.cache.compile(engines.get(flavor)?, &source.sha256, &binary);
-        // What needs the async engine either fails quickly in the plain one, or says so in its names.
-        let plain = compile(Flavor::Plain).ok().filter(|(component, _)| !names_async(component));
-        let is_async = plain.is_none();
-        let (component, cached) = plain.map_or_else(|| compile(Flavor::Async), Ok).map_err(|error| {
-            LoadError::new(format!("{} is not a component that can run here: {error:#}", source.label))
-        })?;
-
+    ) -> Result<Self, Rejection> {
+        let (is_async, footprint, load) =
+            (artifact.is_async(), artifact.footprint(), |flavor| artifact.load(engines.get(flavor)?));
+        let component = load(if is_async { Flavor::Async } else { Flavor::Plain })?;
         let (engine, ty) = (component.engine(), component.component_type());
         // A world that `use`s a resource imports it again by its bare name. One that is not an alias fails to link.
         let is_loose = |item: &ComponentItem| {
@@ -58,29 +114,25 @@ impl Program {
         };
         if let Some((name, _)) = ty.imports(engine).find(|(_, item)| is_loose(&item.ty)) {
             let problem = format!("imports `{name}` on its own, but only interfaces can be linked; put it in one");
-            return Err(LoadError::new(format!("{} {problem}", source.label)));
+            return Err(Rejection { problem, help: None });
         }
         let (imports, exports) =
             (Interface::all(engine, ty.imports(engine)), Interface::all(engine, ty.exports(engine)));
         let (sha256, size) = (source.sha256.clone(), source.bytes.len() as u64);
-        let mut program = Self { sha256, size, is_async, imports, exports, component, recycled: None };
+        let mut program = Self { sha256, size, is_async, footprint, imports, exports, component, recycled: None };
         if !is_async && is_short_lived(&program) {
-            program.recycled = compile(Flavor::Recycling).ok().map(|(component, _)| (component, engines.room.clone()));
+            program.recycled = load(Flavor::Recycling).ok().map(|component| (component, engines.room.clone()));
         }
-        Ok((program, cached))
+        Ok(program)
+    }
+
+    /// Whether it imports any version of an interface.
+    pub fn imports(&self, interface: &str) -> bool {
+        self.imports.iter().any(|import| import.name.base() == interface)
     }
 
     /// Whether it exports any version of one of these interfaces.
     pub fn exports_any(&self, interfaces: &[&str]) -> bool {
         self.exports.iter().any(|export| interfaces.iter().any(|name| Name::base_of(name) == export.name.base()))
     }
-}
-
-fn names_async(component: &Component) -> bool {
-    let (engine, ty) = (component.engine(), component.component_type());
-    let is_async = |name: &str| {
-        name.starts_with("cotillion:lifecycle-async/") || name.starts_with("wasi:") && name.contains("@0.3.")
-    };
-    let mut items = ty.imports(engine).chain(ty.exports(engine));
-    items.any(|(name, item)| matches!(item.ty, ComponentItem::ComponentInstance(_)) && is_async(name))
 }

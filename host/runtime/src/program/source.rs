@@ -1,6 +1,5 @@
 //! A component's bytes, from a file or a registry.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,8 +10,6 @@ use tokio::task::spawn_blocking;
 
 use super::{MAX_COMPONENT_BYTES, oci};
 use crate::error::LoadError;
-
-const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
 pub(crate) enum Location<'a> {
     File(&'a Path),
@@ -50,24 +47,6 @@ impl Source {
                 .help("if you trust the new content, put its digest in `sha256`"));
         }
         Ok(Self { label: wasm, sha256, bytes })
-    }
-
-    /// The binary form of a component.
-    pub fn binary(&self) -> Result<Cow<'_, [u8]>, LoadError> {
-        let Self { label: wasm, bytes, .. } = self;
-        let binary = wat::parse_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
-            // The rest of the error quotes the file, which could be anything.
-            let reason = error.to_string().lines().take(2).map(str::trim).collect::<Vec<_>>().join(" ");
-            LoadError::new(format!("{wasm} is not WebAssembly, in binary or in text: {reason}"))
-                .help("`wasm` names a built component, such as the `.wasm` file that its build prints")
-        })?;
-        if binary.starts_with(CORE_MODULE_HEADER) {
-            return Err(LoadError::new(format!("{wasm} is a core WebAssembly module, not a component")).help(
-                "build it for wasm32-wasip2 rather than wasip1, or wrap it with \
-                 `wasm-tools component new --adapt wasi_snapshot_preview1.command.wasm`",
-            ));
-        }
-        Ok(binary)
     }
 }
 

@@ -11,6 +11,7 @@ use opentelemetry::{Context, KeyValue, Value, global};
 use super::Log;
 
 const TRACEPARENT: &str = "traceparent";
+const FIELDS: [&str; 2] = [TRACEPARENT, "tracestate"];
 
 /// The span that new ones are children of, if any.
 #[derive(Clone, Default)]
@@ -19,21 +20,27 @@ pub(crate) struct Trace(Option<Arc<Context>>);
 impl Trace {
     /// The client's span.
     pub fn from_headers(headers: &HeaderMap) -> Self {
-        let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-        let fields: HashMap<_, _> = [TRACEPARENT, "tracestate"].into_iter().filter_map(header).collect();
+        // `tracestate` may be split over several fields.
+        let values = |name| headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
+        let fields = HashMap::from(FIELDS.map(|name| (name.to_owned(), values(name).join(","))));
         Self(Some(Arc::new(global::get_text_map_propagator(|it| it.extract_with_context(&Context::new(), &fields)))))
     }
 
-    /// A value for `traceparent`.
-    pub fn header(&self) -> Option<HeaderValue> {
-        let (context, mut fields) = (self.0.as_ref()?, HashMap::new());
+    /// Makes this the parent of whatever gets these headers, unless they name one and it is not to `replace` that.
+    pub fn put_in(&self, headers: &mut HeaderMap, replace: bool) {
+        let Some(context) = self.0.as_ref().filter(|_| replace || !headers.contains_key(TRACEPARENT)) else { return };
+        let mut fields = HashMap::new();
         global::get_text_map_propagator(|propagator| propagator.inject_context(context, &mut fields));
-        fields.remove(TRACEPARENT)?.try_into().ok()
-    }
-
-    /// Makes this the parent of any spans that the guest itself makes.
-    pub fn put_in(&self, headers: &mut HeaderMap) {
-        headers.extend(self.header().map(|value| (http::HeaderName::from_static(TRACEPARENT), value)));
+        for name in FIELDS {
+            match fields
+                .remove(name)
+                .filter(|value| !value.is_empty())
+                .and_then(|value| HeaderValue::try_from(value).ok())
+            {
+                Some(value) => headers.insert(name, value),
+                None => headers.remove(name),
+            };
+        }
     }
 }
 

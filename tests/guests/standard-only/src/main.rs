@@ -1,4 +1,5 @@
 //! Puts a store through its paces, in the bucket that `config.bucket` names, and logs what it saw.
+//! With `config.visit`, it only adds that key and lists them all.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -21,6 +22,11 @@ fn saw(what: &str, value: impl Debug) {
 fn main() -> Result<(), Box<dyn Error>> {
     let name = wasi::config::store::get("bucket")?.ok_or("config.bucket is missing")?;
     let bucket = store::open(&name)?;
+    if let Some(visit) = wasi::config::store::get("visit")? {
+        bucket.set(&visit, &[0; 1000]).unwrap_or_else(|error| saw("a refusal", error));
+        saw("visits", bucket.list_keys(None)?.keys);
+        return Ok(());
+    }
 
     saw("an absent key", (bucket.get("a")?, bucket.exists("a")?, bucket.delete("a")?));
     bucket.set("a", &[1])?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use cotillion_runtime::manifest::{Diagnostic, Manifest, Reader};
 
+use super::runtime;
 use crate::output::log::Log;
 use crate::{load, output};
 
@@ -17,7 +18,7 @@ const EXIT_MARGIN: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
 pub enum Target {
-    /// Print a ConfigMap, Deployment, Service and PodDisruptionBudget
+    /// Print a Deployment, and the objects that go with it
     Kubernetes(kubernetes::Args),
     /// Print a service unit
     Systemd(systemd::Args),
@@ -25,7 +26,7 @@ pub enum Target {
 
 pub fn run(target: Target, log: &Log) -> anyhow::Result<()> {
     output::print(match target {
-        Target::Kubernetes(args) => kubernetes::render(&read(&args.file)?, &args, log)?,
+        Target::Kubernetes(args) => runtime()?.block_on(kubernetes::render(&read(&args.file)?, &args, log))?,
         Target::Systemd(args) => systemd::render(&read(&args.file)?, &args)?,
     })
 }

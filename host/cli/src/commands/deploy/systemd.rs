@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cotillion_runtime::manifest::{Diagnostic, Manifest, Signal};
+use cotillion_runtime::manifest::{Diagnostic, Manifest, Signal, Wasm};
 
 use super::{grace_seconds, has_privileged_port, plain_variables, system_label, written_folders};
 use crate::load::DEFAULT_FILE;
@@ -65,10 +65,17 @@ pub fn render(manifest: &Manifest, args: &Args) -> Result<String, Diagnostic> {
         format!("KillSignal={kill_signal}"),
         "# The manifest's own timeouts limit the start.\nTimeoutStartSec=infinity".to_owned(),
         format!("TimeoutStopSec={}", grace_seconds(manifest)),
-        "WatchdogSec=30\nRestart=on-failure".to_owned(),
-        "# Status 2 is a bad manifest or component, which a restart does not mend.\nRestartPreventExitStatus=2"
-            .to_owned(),
-        format!("\n# To give it files of its own, create this user; systemd then uses that one.\nUser={name}"),
+        "WatchdogSec=30\nRestart=on-failure\nRestartSec=5".to_owned(),
+    ]);
+    // A pull that fails has the same status, and may well work later.
+    if !manifest.components.values().any(|it| matches!(it.settings.wasm, Wasm::Oci(_))) {
+        service.push("# Status 2 is a bad manifest or component, which a restart does not mend.".to_owned());
+        service.push("RestartPreventExitStatus=2".to_owned());
+    }
+    // systemd takes an existing user of this name, so it must not be one such as `root` or `postgres`.
+    let user = format!("cotillion-{name:.21}");
+    service.extend([
+        format!("\n# To give it files of its own, create this user; systemd then uses that one.\nUser={user}"),
         format!("DynamicUser=yes\nCacheDirectory={name}"),
     ]);
     for folder in written_folders(manifest) {
@@ -79,7 +86,8 @@ pub fn render(manifest: &Manifest, args: &Args) -> Result<String, Diagnostic> {
 
     Ok(format!(
         "# Save as /etc/systemd/system/{name}.service\n\
-         [Unit]\nDescription={name} (cotillion-host)\nWants=network-online.target\nAfter=network-online.target\n\n\
+         [Unit]\nDescription={name} (cotillion-host)\nWants=network-online.target\nAfter=network-online.target\n\
+         # It keeps trying through an outage of any length.\nStartLimitIntervalSec=0\n\n\
          [Service]\n{}\n{HARDENING}\n\n\
          [Install]\nWantedBy=multi-user.target\n",
         service.join("\n")

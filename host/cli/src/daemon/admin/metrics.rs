@@ -1,9 +1,9 @@
 //! `/metrics`. Nothing is kept for it on the path of a call: each scrape reads the host's own counters.
 
-use cotillion_lifecycle::{ComponentState, ComponentStatus, SystemState};
-use cotillion_runtime::Stats;
+use cotillion_lifecycle::{ComponentState, ComponentStatus, Status, SystemState};
+use cotillion_runtime::{Busy, Stats};
 
-use super::prometheus::Sample::{self, Counter, Gauge, Histogram, Seconds};
+use super::prometheus::Sample::{self, Counter, Gauge, Histogram, Seconds, TotalSeconds};
 use super::prometheus::Scrape;
 use crate::daemon::process::Process;
 use crate::telemetry::event_file::EventFile;
@@ -16,7 +16,9 @@ pub fn render(process: &Process) -> String {
     let events = process.event_metrics.lock().clone();
     add_process(&mut scrape, process, &events);
     if let Some(host) = process.host() {
-        add_lifecycle(&mut scrape, &host.system().status().components, &events);
+        let status = host.system().status();
+        add_health(&mut scrape, &status);
+        add_lifecycle(&mut scrape, &status.components, &events);
         add_traffic(&mut scrape, &host.stats(), process);
     }
     scrape.encode()
@@ -40,7 +42,22 @@ fn add_process(scrape: &mut Scrape, process: &Process, events: &EventMetrics) {
     add("system_stop_duration_seconds", "How long the system's last stop took", stop.map(Seconds));
     add("system_reload_failures", "Errors in reloads, of the manifest or a component", Some(Counter(failed_reloads)));
     add("tasks", "Tasks alive in the host", Some(Gauge(tasks as u64)));
-    add("dropped_events", "Events that the reader of --events was too slow for", Some(Counter(dropped)));
+    add("dropped_events", "Events that could not be written to --events, or not in time", Some(Counter(dropped)));
+}
+
+fn add_health(scrape: &mut Scrape, status: &Status) {
+    scrape.add(
+        "ready",
+        "1 if the system should get traffic, going by its latest checks",
+        [([], Gauge(status.ready.into()))],
+    );
+    let kinds = [("readiness", &status.readiness_checks), ("liveness", &status.liveness_checks)];
+    let checks = kinds.into_iter().flat_map(|(kind, checks)| {
+        checks
+            .iter()
+            .map(move |it| ([("component", &*it.component), ("kind", kind), ("check", &it.name)], Gauge(it.ok.into())))
+    });
+    scrape.add("check_ok", "1 if the latest run of the check passed", checks);
 }
 
 fn add_lifecycle(scrape: &mut Scrape, components: &[ComponentStatus], events: &EventMetrics) {
@@ -90,6 +107,12 @@ fn add_traffic(scrape: &mut Scrape, components: &[Stats], process: &Process) {
     add("queue_depth", "Callers waiting for an instance", &|it| Gauge(it.queue_depth));
     add("kills", "Instances that the host ended in the middle of a call", &|it| Counter(it.kills));
     add("memory_bytes", "Memories and tables of all its instances", &|it| Gauge(it.memory));
+    add("cpu_seconds", "CPU time of all its instances", &|it| TotalSeconds(it.cpu));
+    let longest = |it: &Stats, counts: fn(&&Busy) -> bool| {
+        Seconds(it.busy.iter().find(counts).map(|it| it.elapsed).unwrap_or_default())
+    };
+    add("work_seconds", "How long its oldest unit of work in progress has run", &|it| longest(it, |busy| busy.is_work));
+    add("busy_seconds", "The age of its oldest call or reservation", &|it| longest(it, |busy| !busy.is_work));
     add("dropped_log_lines", "Lines over limits.log-rate, or that stderr's reader was too slow for", &|it| {
         Counter(it.dropped_lines + unread.get(&it.name).unwrap_or(&0))
     });

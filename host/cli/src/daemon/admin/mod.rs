@@ -15,6 +15,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -22,7 +23,8 @@ use tokio::task::JoinHandle;
 use super::{process::Process, status};
 use crate::output::text::json_line;
 
-/// A connection past this many closes the oldest, so that idle connections cannot keep a probe out.
+/// A connection past this many, or past a sixteenth of the process's descriptors, closes the oldest. So idle
+/// connections cannot keep a probe out.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD: usize = 64 << 10;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
@@ -34,6 +36,7 @@ pub async fn open(address: SocketAddr, process: Arc<Process>) -> anyhow::Result<
     let failed = || format!("cannot open the admin listener on {address}");
     let listener = TcpListener::bind(address).await.with_context(failed)?;
     let bound = listener.local_addr().with_context(failed)?;
+    let most = (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize / 16).clamp(4, MAX_CONNECTIONS);
     tokio::spawn(async move {
         let mut connections = VecDeque::<JoinHandle<()>>::new();
         loop {
@@ -42,7 +45,7 @@ pub async fn open(address: SocketAddr, process: Arc<Process>) -> anyhow::Result<
                 continue;
             };
             connections.retain(|connection| !connection.is_finished());
-            if connections.len() >= MAX_CONNECTIONS {
+            if connections.len() >= most {
                 connections.pop_front().inspect(|oldest| oldest.abort());
             }
             connections.push_back(tokio::spawn(serve(stream, process.clone())));

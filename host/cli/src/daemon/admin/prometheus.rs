@@ -15,6 +15,7 @@ pub enum Sample {
     Gauge(u64),
     Seconds(Duration),
     Counter(u64),
+    TotalSeconds(Duration),
     Histogram(Latencies),
 }
 
@@ -56,6 +57,7 @@ impl Sample {
             Self::Gauge(value) => encoder.encode_gauge(value),
             Self::Seconds(time) => encoder.encode_gauge(&time.as_secs_f64()),
             Self::Counter(count) => encoder.encode_counter::<NoLabelSet, _, u64>(count, None),
+            Self::TotalSeconds(time) => encoder.encode_counter::<NoLabelSet, _, u64>(&time.as_secs_f64(), None),
             Self::Histogram(Latencies { count, sum, buckets, .. }) => {
                 let above = count - buckets.iter().map(|(_, count)| count).sum::<u64>();
                 let bounded = buckets.iter().map(|(bound, count)| (bound.as_secs_f64(), *count));
@@ -74,7 +76,7 @@ impl EncodeMetric for Family {
     fn metric_type(&self) -> MetricType {
         match self.0[0].1 {
             Sample::Gauge(_) | Sample::Seconds(_) => MetricType::Gauge,
-            Sample::Counter(_) => MetricType::Counter,
+            Sample::Counter(_) | Sample::TotalSeconds(_) => MetricType::Counter,
             Sample::Histogram(_) => MetricType::Histogram,
         }
     }

@@ -76,8 +76,8 @@ impl Log {
         };
         let spinner = (style == Style::Terminal).then(Spinner::new);
         let writer = match &spinner {
-            Some(spinner) => WriteQueue::new("log", spinner.clone())?,
-            None => WriteQueue::new("log", stderr)?,
+            Some(spinner) => WriteQueue::new("log", spinner.clone(), |_, _| ())?,
+            None => WriteQueue::new("log", stderr, |_, _| ())?,
         };
         let log = Self { writer, style, spinner, dropped: Arc::default() };
 

@@ -237,7 +237,7 @@ impl Machine {
                 self.spawn(job, scope, Work::Quiesce(ticket));
             }
             Pass::Retire => {
-                let old = swap.old.filter(|old| !self.is_in_tree(*old))?;
+                let old = swap.old?;
                 let departure = if swap.new.is_some() { Departure::Replaced } else { Departure::Removed };
                 self.retire(self.scope(old, None, position, swap.new.is_none()), departure, reason);
             }

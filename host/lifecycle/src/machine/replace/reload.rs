@@ -60,10 +60,12 @@ impl Machine {
         let Some(next) = replacement.next.clone() else { return };
         self.release(replacement);
         self.tree = next;
+        // Those that were only paused are no longer this reload's, and the next may replace them.
+        replacement.swaps.retain(|_, swap| swap.old.is_none_or(|old| !self.is_in_tree(old)));
         let mut retiring = Vec::new();
         for (name, swap) in &replacement.swaps {
             let mut restarts = 0;
-            if let Some(old) = swap.old.filter(|old| !self.is_in_tree(*old)) {
+            if let Some(old) = swap.old {
                 let tied = self.retiring_before(name, swap, Dependency::Keeps).collect();
                 let version = self.edit(old);
                 (version.tied, version.returning, version.order) = (tied, None, Some(replacement.order.clone()));

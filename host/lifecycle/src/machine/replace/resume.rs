@@ -69,7 +69,9 @@ impl Machine {
                 && self.tree.get(name).is_some_and(|it| self.versions[&it].is_recovering())
         };
         let is_free = version.lock.is_none_or(|lock| lock == self.current);
-        (swap.index.is_some() || is_free && !version.dependencies.keys().any(is_recovering))
+        // Only a renewal can afford to wait for other operations, and for what its start would call.
+        let is_urgent = swap.index.is_some_and(|index| version.serving_twin(index).is_none());
+        (is_urgent || is_free && !version.dependencies.keys().any(is_recovering))
             && swap.backoff.is_none_or(|(delay, began)| self.reached(began + delay.min(longest)))
     }
 

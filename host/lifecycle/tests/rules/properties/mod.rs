@@ -95,7 +95,8 @@ fn nothing_starts_before_what_it_sees(plan: &Plan, journal: &[Entry]) {
             },
             Entry::StartCalled { component, sees, .. } => {
                 assert_eq!(*sees, parts[*component].1);
-                assert!(sees.iter().all(|earlier| up.contains(earlier)), "{entry:?} in {}", story(journal));
+                let is_missed = |earlier: &usize| !up.contains(earlier) && parts[*earlier].0.critical;
+                assert!(!sees.iter().any(is_missed), "{entry:?} in {}", story(journal));
             }
             _ => {}
         }
@@ -108,7 +109,8 @@ fn nothing_stops_while_a_later_component_runs(plan: &Plan, journal: &[Entry]) {
         match entry {
             Entry::StartCalled { component, instance, .. } => drop(alive.insert(instance, *component)),
             Entry::Gone { instance } | Entry::Stopped { instance } => drop(alive.remove(instance)),
-            Entry::StopCalled { component, .. } => {
+            // A pool that the system has gone on without may still fail to start, and then stops its other instances.
+            Entry::StopCalled { component, .. } if parts[*component].0.critical => {
                 let later = alive.values().find(|other| parts[**other].1.contains(component));
                 assert_eq!(later, None, "{entry:?} in {}", story(journal));
             }

@@ -1,4 +1,4 @@
-//! Thousands of orders of calls, reservations, crashes, restarts, reloads and signals, in paused time.
+//! Thousands of orders of calls, reservations, crashes, renewals, restarts, reloads and signals, in paused time.
 //!
 //! `REPLACEMENT_SEEDS=20000` widens the search, and a failure prints its seed and all that happened.
 
@@ -79,6 +79,7 @@ impl Player {
         let policies = [OnFailure::Restart, OnFailure::RestartDependents, OnFailure::RestartSystem];
         let component = Component::driven(part.to_string(), &terms, Arc::new(driver))
             .stop_first(stops_first)
+            .critical(self.pick(4) > 0)
             .on_failure(policies[self.pick(5) / 2])
             .timeouts(Timeouts::both(ms(if self.is_hostile { 300 } else { 100_000 })))
             .backoff(Backoff::new(ms(4), ms(16)));
@@ -137,10 +138,11 @@ impl World {
     }
 }
 
-/// A signal may cut an operation short.
+/// A signal may cut an operation short, and a restart does not wait for a failed reload to bring its providers back.
 fn excuse(result: Result<(), cotillion_lifecycle::Error>, may_fail: bool) -> Result<(), String> {
     result.map_err(|error| error.to_string()).or_else(|error| match &*error {
         "The system is stopping" | "The system is not running" => Ok(()),
+        text if text.ends_with("will start once those that it depends on have") => Ok(()),
         "it is broken" if may_fail => Ok(()),
         _ => Err(error),
     })
@@ -170,7 +172,7 @@ async fn play(world: &Arc<World>, is_hostile: bool) {
         let part = player.pick(count);
         let is_planning = reload.is_some_and(|task: usize| !JoinHandle::is_finished(&tasks[task]))
             && !world.history.lock().values().any(|(_, by)| *by == reload);
-        match player.pick(20) {
+        match player.pick(22) {
             0..=2 if !is_planning => tasks.push(player.reload(&system, *reload.insert(tasks.len()))),
             3 | 4 => {
                 world.note(format!("> restart {part}"));
@@ -180,6 +182,11 @@ async fn play(world: &Arc<World>, is_hostile: bool) {
                 let victim = world.alive.lock().values().cycle().nth(part * 2).cloned();
                 victim
                     .inspect(|victim| victim.crash([Cause::Died, Cause::DiedInCall, Cause::Reported][player.pick(3)]));
+            }
+            9 | 10 => {
+                let worn = world.alive.lock().values().cycle().nth(part * 2).cloned();
+                world.note(format!("> renew {:?}", worn.as_ref().map(|it| it.version.part)));
+                worn.inspect(|worn| worn.context.report("it is worn".into(), Cause::Worn));
             }
             8 if number > 10 && exit.is_none() => exit = Some(signal(&system)),
             _ => tasks.extend(player.request(part)),

@@ -229,6 +229,12 @@ impl Instance for Started {
         self.0.pool().open(&self.0);
     }
 
+    fn drain(&self) -> BoxFuture<'static, ()> {
+        let guest = self.0.clone();
+        guest.pool().close(&guest);
+        Box::pin(async move { guest.pool().instance_idle(&guest).await })
+    }
+
     fn stop(&self) -> BoxFuture<'static, Result<(), Error>> {
         let guest = self.0.clone();
         Box::pin(async move {

@@ -12,6 +12,7 @@ mod random;
 mod sandbox;
 mod tls;
 mod trust;
+mod verifier;
 
 use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, OnceLock};

@@ -25,6 +25,9 @@ use crate::instance::{Ending, ExtensionState, StoreData};
 /// The longest that a flush waits for a peer that does not read.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The preview 1 adapter has one page for all its state, of which `env` and `args` can be sure of this much.
+const ADAPTER_ROOM: u64 = 16 << 10;
+
 /// One instance's view of the world.
 pub(crate) struct Sandbox {
     policy: Arc<Policy>,
@@ -142,6 +145,15 @@ impl ExtensionState for Sandbox {
                 Some(Ending::Fault(format!("{error} ({})", ByteSize(self.policy.settings.limits.message))))
             }
             _ if error.downcast_ref() == Some(&Trap::UnreachableCodeReached) => self.stderr.panic().map(Ending::Fault),
+            // The adapter runs out of its own memory, and then traps as it tries to say so.
+            _ if error.downcast_ref() == Some(&Trap::CannotLeaveComponent) => {
+                let settings = &self.policy.settings;
+                let variables = settings.env.iter().map(|(name, value)| name.len() + value.expose().len());
+                let size: usize = variables.chain(settings.args.iter().map(|it| it.expose().len())).sum();
+                let size = Some(ByteSize(size as u64)).filter(|size| size.0 > ADAPTER_ROOM)?;
+                let help = "its WASI preview 1 adapter can take; put long values in `config` or a file";
+                Some(Ending::Fault(format!("its `env` and `args` come to {size}, which is more than {help}")))
+            }
             _ => None,
         }
     }

@@ -5,11 +5,13 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::OnceCell;
 
+use super::verifier::Verifier;
 use crate::error::LoadError;
 use crate::manifest::Tls;
 
@@ -29,33 +31,35 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
 /// The system's roots, and those of `tls.ca`. Two are equal if the file had the same certificates.
 #[derive(Clone)]
 pub(crate) struct Trust {
-    own: Arc<RootCertStore>,
+    own: Arc<[CertificateDer<'static>]>,
     config: Arc<OnceCell<Arc<ClientConfig>>>,
 }
 
 impl Trust {
     pub fn load(tls: &Tls) -> Result<Self, LoadError> {
         let own = match &tls.ca {
-            None => RootCertStore::empty(),
+            None => Vec::new(),
             Some(path) => read(path).map_err(|cause| {
                 LoadError::new(format!("cannot use the CA file {}: {cause}", path.display()))
                     .key("tls.ca")
                     .help("it takes certificates in PEM form, each beginning `-----BEGIN CERTIFICATE-----`")
             })?,
         };
-        Ok(Self { own: Arc::new(own), config: Arc::default() })
+        Ok(Self { own: own.into(), config: Arc::default() })
     }
 
     /// The first call reads the system's roots, which most systems of components never need.
     pub(super) async fn config(&self) -> std::io::Result<Arc<ClientConfig>> {
         let make = || async {
             let mut roots = tokio::task::spawn_blocking(|| SYSTEM_ROOTS.clone()).await?;
-            roots.extend(self.own.roots.iter().cloned());
+            roots.add_parsable_certificates(self.own.iter().cloned());
             #[expect(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
-            let provider = rustls::crypto::ring::default_provider();
-            let builder = ClientConfig::builder_with_provider(Arc::new(provider));
+            let provider = Arc::new(rustls::crypto::ring::default_provider());
+            let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+            let verifier = Verifier { usual: usual.map_err(std::io::Error::other)?, own: self.own.clone() };
+            let builder = ClientConfig::builder_with_provider(provider);
             let builder = builder.with_safe_default_protocol_versions().map_err(std::io::Error::other)?;
-            Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+            Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth()))
         };
         self.config.get_or_try_init(make).await.cloned()
     }
@@ -63,24 +67,24 @@ impl Trust {
 
 impl PartialEq for Trust {
     fn eq(&self, other: &Self) -> bool {
-        self.own.roots == other.own.roots
+        self.own == other.own
     }
 }
 
-fn read(path: &Path) -> Result<RootCertStore, Box<dyn std::error::Error>> {
+fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>, Box<dyn std::error::Error>> {
     let mut pem = Vec::new();
     if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut pem)? as u64 > MAX_FILE_BYTES {
         return Err(format!("it is larger than {}", bytesize::ByteSize(MAX_FILE_BYTES)).into());
     }
-    // Joining files that were saved with a byte-order mark leaves one before each certificate.
-    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
-    let mut roots = RootCertStore::empty();
+    // Joining files can leave a byte-order mark before each certificate, or no newline.
+    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN");
+    let mut certificates = Vec::new();
     for (index, certificate) in CertificateDer::pem_slice_iter(pem.as_bytes()).enumerate() {
-        let added = certificate.ok().and_then(|certificate| roots.add(certificate).ok());
-        added.ok_or_else(|| format!("certificate {} in it is damaged", index + 1))?;
+        let sound = certificate.ok().filter(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+        certificates.push(sound.ok_or_else(|| format!("certificate {} in it is damaged", index + 1))?);
     }
-    if roots.is_empty() {
+    if certificates.is_empty() {
         return Err("it holds no certificate".into());
     }
-    Ok(roots)
+    Ok(certificates)
 }

@@ -1,11 +1,11 @@
 //! Reads what `docker login` stored.
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use oci_client::secrets::RegistryAuth;
 
 /// How to sign in, and what to say about it if the registry refuses.
 pub(super) struct Credentials {
-    pub auth: RegistryAuth,
+    /// With its user.
+    pub password: Option<(String, String)>,
     pub account: String,
 }
 
@@ -17,7 +17,7 @@ pub(super) async fn look_up(registry: &str) -> Credentials {
     let found = tokio::task::spawn_blocking(move || docker_credential::get_credential(&server)).await;
     let reason = match found {
         Ok(Ok(DockerCredential::UsernamePassword(user, password))) => {
-            return Credentials { account: format!("as {user}"), auth: RegistryAuth::Basic(user, password) };
+            return Credentials { account: format!("as {user}"), password: Some((user, password)) };
         }
         Ok(Ok(DockerCredential::IdentityToken(_))) => "an identity token is stored, and only passwords work".into(),
         Ok(Err(CredentialRetrievalError::NoCredentialConfigured)) => "none are stored for it".into(),
@@ -29,5 +29,5 @@ pub(super) async fn look_up(registry: &str) -> Credentials {
         Ok(Err(error)) => error.to_string(),
         Err(error) => error.to_string(),
     };
-    Credentials { auth: RegistryAuth::Anonymous, account: format!("without credentials ({reason})") }
+    Credentials { password: None, account: format!("without credentials ({reason})") }
 }

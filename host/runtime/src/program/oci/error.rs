@@ -1,5 +1,6 @@
 use bytesize::ByteSize;
 
+use super::registry::MAX_MANIFEST;
 use crate::program::MAX_COMPONENT_BYTES;
 
 /// Why a pull gave no component. Text from the registry is cut short.
@@ -27,6 +28,8 @@ pub(crate) enum PullError {
     Layout(String),
     #[error("the component is {}, over the limit of {}", ByteSize(*size), ByteSize(MAX_COMPONENT_BYTES))]
     TooLarge { size: u64 },
+    #[error("the registry's manifest is over the limit of {}", ByteSize(MAX_MANIFEST))]
+    ManifestTooLarge,
     #[error("the registry sent content that does not match its digest, {expected:.100}: push the component again")]
     Altered { expected: String },
 }

@@ -36,12 +36,12 @@ pub(crate) async fn pull(
         return Ok(wasm);
     }
     let mut reference = parse(reference)?;
-    let registry = Registry::new(&reference);
+    let mut registry = Registry::new(&reference);
 
-    let mut artifact = manifest(&reference, &registry, &mut store).await?;
+    let mut artifact = manifest(&reference, &mut registry, &mut store).await?;
     if let Artifact::Index { manifest: digest } = &artifact {
         reference = reference.clone_with_digest(digest.to_string());
-        artifact = manifest(&reference, &registry, &mut store).await?;
+        artifact = manifest(&reference, &mut registry, &mut store).await?;
     }
     let Artifact::Component(layer) = artifact else {
         return Err(PullError::Layout("an index of indexes".into()));
@@ -63,7 +63,7 @@ fn parse(text: &str) -> Result<Reference, PullError> {
     text.parse().map_err(|error: oci_client::ParseError| PullError::Reference(error.to_string()))
 }
 
-async fn manifest(reference: &Reference, registry: &Registry, store: &mut Store) -> Result<Artifact, PullError> {
+async fn manifest(reference: &Reference, registry: &mut Registry, store: &mut Store) -> Result<Artifact, PullError> {
     if let Some(pin) = reference.digest()
         && let Some(manifest) = store.get(&Digest::parse(pin)?).await
     {

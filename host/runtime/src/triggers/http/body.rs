@@ -33,13 +33,16 @@ pub(super) fn upload(body: RequestBody, progress: Arc<Progress>) -> impl Body<Da
     })
 }
 
-/// The body ends cleanly only if the guest finished it. `alive` is dropped with it, for whoever waits for that.
-pub(super) fn download(body: WasiBody, progress: Arc<Progress>, alive: Option<oneshot::Sender<()>>) -> server::Body {
+/// The body ends cleanly only if the guest finished it.
+///
+/// `alive` is dropped with it, for whoever waits for that. If the guest is late, it gets the rest of the body instead.
+pub(super) fn download(
+    body: WasiBody,
+    progress: Arc<Progress>,
+    mut alive: Option<oneshot::Sender<WasiBody>>,
+) -> server::Body {
     progress.downloaded(0);
-    let progress = guard(progress, move |progress| {
-        progress.download_caught_up();
-        drop(alive);
-    });
+    let progress = guard(progress, |progress| progress.download_caught_up());
     let body = wrap(body, move |mut body, cx| {
         let mut polled = body.as_mut().poll_frame(cx);
         if polled.is_pending() {
@@ -48,6 +51,7 @@ pub(super) fn download(body: WasiBody, progress: Arc<Progress>, alive: Option<on
             if progress.has_returned() || progress.is_late() {
                 polled = pin!(unconstrained(body.frame())).poll(cx);
                 if polled.is_pending() {
+                    _ = alive.take().map(|alive| alive.send(std::mem::take(&mut *body)));
                     return Poll::Ready(Some(Err("the handler did not finish its response".into())));
                 }
             }

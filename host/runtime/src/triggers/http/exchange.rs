@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http::uri::{Authority, Scheme};
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 use wasmtime::component::Resource;
 use wasmtime::{AsContextMut, Result};
@@ -105,11 +106,10 @@ async fn exchange_p3(guest: &mut Guest<'_>, export: P3Handler, exchange: Exchang
             })?;
             // The guest's tasks write the body after the call has returned.
             let (alive, dropped) = oneshot::channel();
-            let is_sent = respond.send(response.map(|body| download(body, progress.clone(), Some(alive)))).is_ok();
-            _ = dropped.await;
-            // Whichever task should have written the rest is still this request's.
-            if is_sent && progress.is_late() {
-                guest.background_tasks().await;
+            _ = respond.send(response.map(|body| download(body, progress, Some(alive))));
+            // The request has failed, but is over only once its task shows that it is not stuck.
+            if let Ok(mut rest) = dropped.await {
+                rest.frame().await;
             }
         }
     }

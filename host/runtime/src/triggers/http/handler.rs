@@ -114,7 +114,7 @@ fn begin_span<B>(log: &Log, request: &mut Request<B>) -> Span {
     span.set("http.request.method", || request.method().to_string());
     span.set("url.path", || request.uri().path().to_owned());
     span.set("url.scheme", || "http");
-    span.trace().put_in(request.headers_mut());
+    span.trace().put_in(request.headers_mut(), true);
     span
 }
 

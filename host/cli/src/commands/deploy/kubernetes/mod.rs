@@ -1,17 +1,19 @@
 //! `deploy kubernetes`: the objects that run an image built by the Dockerfile.
 
+mod memory;
 mod pod;
 mod validate;
 
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use cotillion_runtime::manifest::{Diagnostic, Manifest, Reload};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tracing::Level;
 
 use super::system_label;
-use crate::load::DEFAULT_FILE;
+use crate::load::{self, CacheArgs, DEFAULT_FILE};
 use crate::output::log::Log;
 
 #[derive(clap::Args)]
@@ -25,9 +27,14 @@ pub struct Args {
     /// How many pods [default: 2, or 1 if a component has reload = "stop-first"]
     #[arg(long, value_name = "N")]
     replicas: Option<u16>,
+    /// The size of the volume for `allow.write` folders
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    storage: ByteSize,
+    #[command(flatten)]
+    cache: CacheArgs,
 }
 
-pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Result<String> {
+pub async fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Result<String> {
     let name = system_label(manifest)?;
     if let Some(errors) = Diagnostic::merge(validate::errors(manifest)) {
         return Err(errors.into());
@@ -46,20 +53,37 @@ pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Result<Str
     let image = args.image.clone().unwrap_or_else(|| format!("{name}:latest"));
     // A changed manifest changes the template, and so replaces the pods.
     let annotations = json!({ "checksum/system.toml": format!("{:x}", Sha256::digest(manifest.text())) });
+    let replicas = args.replicas.unwrap_or(if runs_alone { 1 } else { 2 });
+    let memory = memory::of(manifest, &load::loader(&args.cache, log).on_progress(|_| ())).await;
+    let is_secret = manifest.components.values().any(|it| validate::written_secrets(it).next().is_some());
+    let source = match is_secret {
+        true => json!({ "name": "manifest", "secret": { "secretName": format!("{name}-manifest") } }),
+        false => json!({ "name": "manifest", "configMap": { "name": name } }),
+    };
     let deployment = json!({
-        "replicas": args.replicas.unwrap_or(if runs_alone { 1 } else { 2 }),
+        "replicas": replicas,
         "strategy": strategy,
         "selector": { "matchLabels": labels },
         "template": {
             "metadata": { "labels": labels, "annotations": annotations },
-            "spec": pod::spec(manifest, &name, &image),
+            "spec": pod::spec(manifest, &name, &image, source, &memory),
         },
     });
 
-    let mut objects = vec![
-        object("v1", "ConfigMap", "data", json!({ DEFAULT_FILE: manifest.text() })),
-        object("apps/v1", "Deployment", "spec", deployment),
-    ];
+    let text = json!({ DEFAULT_FILE: manifest.text() });
+    let mut holder = object("v1", "ConfigMap", "data", text.clone());
+    if is_secret {
+        holder = object("v1", "Secret", "stringData", text);
+        holder["metadata"]["name"] = format!("{name}-manifest").into();
+    }
+    let mut objects = vec![holder, object("apps/v1", "Deployment", "spec", deployment)];
+    if manifest.components.values().any(|it| !it.settings.allow.write.is_empty()) {
+        // A rolling update has two pods at once, however few replicas there are.
+        let access = if runs_alone && replicas <= 1 { "ReadWriteOnce" } else { "ReadWriteMany" };
+        let size = format!("{}Mi", args.storage.0.div_ceil(1 << 20).max(1));
+        let claim = json!({ "accessModes": [access], "resources": { "requests": { "storage": size } } });
+        objects.push(object("v1", "PersistentVolumeClaim", "spec", claim));
+    }
     let port = |(name, port)| json!({ "name": name, "port": port, "targetPort": port });
     let ports: Vec<_> = pod::component_ports(manifest).into_iter().map(port).collect();
     if !ports.is_empty() {
@@ -68,9 +92,8 @@ pub fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Result<Str
     let budget = json!({ "maxUnavailable": 1, "selector": { "matchLabels": labels } });
     objects.push(object("policy/v1", "PodDisruptionBudget", "spec", budget));
 
-    let yaml = serde_saphyr::to_string_multiple(&objects)?;
-    Ok(match pod::secret_keys(manifest).join(", ") {
-        keys if keys.is_empty() => yaml,
-        keys => format!("# Create the Secret {name}, with these keys: {keys}\n{yaml}"),
-    })
+    let keys = pod::secret_keys(manifest).join(", ");
+    let secret = (!keys.is_empty()).then(|| format!("Create the Secret {name}, with these keys: {keys}"));
+    let comments: String = secret.into_iter().chain(memory.notes).map(|note| format!("# {note}\n")).collect();
+    Ok(comments + &serde_saphyr::to_string_multiple(&objects)?)
 }

@@ -1,21 +1,21 @@
 //! The pod: its probes, limits, secrets and volumes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use cotillion_runtime::manifest::{Component, Manifest};
 use serde_json::{Value, json};
 
-use crate::commands::deploy::{grace_seconds, has_privileged_port, label, plain_variables, written_folders};
+use super::memory::Memory;
+use crate::commands::deploy::{grace_seconds, has_privileged_port, label, plain_variables};
 use crate::load::DEFAULT_FILE;
 
 /// Where the Dockerfile puts the manifest's folder, and whom it runs as.
-const APP: &str = "/app";
+pub const APP: &str = "/app";
 const USER: u32 = 65532;
-/// The host itself needs this much, for compiled code, connections and queues.
-const HOST_MEMORY_MIB: u64 = 256;
 
-pub fn spec(manifest: &Manifest, name: &str, image: &str) -> Value {
+/// `source` is the volume that holds the manifest.
+pub fn spec(manifest: &Manifest, name: &str, image: &str, source: Value, memory: &Memory) -> Value {
     let admin = manifest.admin.listen.map(|address| ("admin".to_owned(), address.port()));
     let port = |(name, port)| json!({ "name": name, "containerPort": port });
     let ports: Vec<_> = component_ports(manifest).into_iter().chain(admin).map(port).collect();
@@ -26,8 +26,8 @@ pub fn spec(manifest: &Manifest, name: &str, image: &str) -> Value {
             "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures,
         })
     };
-    let memory = format!("{}Mi", memory_mib(manifest));
-    let (volumes, mounts) = volumes(manifest, name);
+    let [request, limit] = [memory.request_mib, memory.limit_mib].map(|mib| format!("{mib}Mi"));
+    let (volumes, mounts) = volumes(manifest, name, source);
 
     let mut security = json!({
         "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
@@ -51,7 +51,7 @@ pub fn spec(manifest: &Manifest, name: &str, image: &str) -> Value {
             "startupProbe": probe("/health/live", 1, 60),
             "readinessProbe": probe("/health/ready", 2, 2),
             "livenessProbe": probe("/health/live", 10, 3),
-            "resources": { "requests": { "memory": memory }, "limits": { "memory": memory } },
+            "resources": { "requests": { "memory": request }, "limits": { "memory": limit } },
             "securityContext": {
                 "readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] },
             },
@@ -73,11 +73,6 @@ pub fn component_ports(manifest: &Manifest) -> Vec<(String, u16)> {
     manifest.components.values().filter_map(port).collect()
 }
 
-fn memory_mib(manifest: &Manifest) -> u64 {
-    let of = |it: &Component| it.settings.limits.memory * u64::from(it.settings.instances.unwrap_or(1));
-    manifest.components.values().map(of).sum::<u64>().div_ceil(1 << 20) + HOST_MEMORY_MIB
-}
-
 fn environment(manifest: &Manifest, secret: &str) -> Vec<Value> {
     // Kubernetes would expand `$(NAME)`.
     let plain =
@@ -89,13 +84,20 @@ fn environment(manifest: &Manifest, secret: &str) -> Vec<Value> {
     plain.chain(secrets).collect()
 }
 
-fn volumes(manifest: &Manifest, name: &str) -> (Vec<Value>, Vec<Value>) {
+fn volumes(manifest: &Manifest, name: &str, source: Value) -> (Vec<Value>, Vec<Value>) {
     let file = |volume, path: String, key: &str| json!({ "name": volume, "mountPath": path, "subPath": key, "readOnly": true });
-    let mut volumes = vec![json!({ "name": "manifest", "configMap": { "name": name } })];
+    let mut volumes = vec![source];
     let mut mounts = vec![file("manifest", format!("{APP}/{DEFAULT_FILE}"), DEFAULT_FILE)];
-    for (index, folder) in written_folders(manifest).into_iter().enumerate() {
-        volumes.push(json!({ "name": format!("writable-{index}"), "emptyDir": {} }));
-        mounts.push(json!({ "name": format!("writable-{index}"), "mountPath": in_pod(manifest, folder) }));
+    let granted = manifest.components.values().flat_map(|it| &it.settings.allow.write);
+    let granted: BTreeSet<_> = granted.map(|folder| in_pod(manifest, &folder.host)).collect();
+    if !granted.is_empty() {
+        volumes.push(json!({ "name": "data", "persistentVolumeClaim": { "claimName": name } }));
+        // Each folder's place in the volume is its own path, so that it keeps its data when others come and go.
+        mounts.extend(granted.iter().map(|path| json!({ "name": "data", "mountPath": path, "subPath": path[1..] })));
+    }
+    if let Some(folder) = manifest.admin.control.as_deref().and_then(Path::parent) {
+        volumes.push(json!({ "name": "control", "emptyDir": {} }));
+        mounts.push(json!({ "name": "control", "mountPath": in_pod(manifest, folder) }));
     }
     if !manifest.inputs.files.is_empty() {
         volumes.push(json!({ "name": "secrets", "secret": { "secretName": name, "defaultMode": 0o440 } }));

@@ -1,9 +1,11 @@
 //! Finds the settings that could not work in a pod, or would work badly there.
 
 use std::net::SocketAddr;
-use std::path::{Component as Part, Path};
+use std::path::{Component as Part, Path, PathBuf};
 
-use cotillion_runtime::manifest::{Component, Cpu, Diagnostic, HostPattern, Manifest, Signal, Wasm};
+use cotillion_runtime::manifest::{Component, Cpu, Diagnostic, HostPattern, Manifest, Reader, Signal, Wasm};
+
+use super::pod::APP;
 
 /// The API server's limit on a ConfigMap.
 const MAX_CONFIG_MAP: usize = 1 << 20;
@@ -35,7 +37,41 @@ pub fn errors(manifest: &Manifest) -> Vec<Diagnostic> {
     for component in manifest.components.values() {
         errors.extend(component_errors(manifest, component));
     }
+    errors.extend(absolute_paths(manifest));
     errors
+}
+
+/// The pod reads the same text in another folder, so a path into this one must be relative.
+fn absolute_paths(manifest: &Manifest) -> Vec<Diagnostic> {
+    let Ok(in_pod) = Reader::new().skip_secrets().parse(manifest.text(), APP) else { return Vec::new() };
+    let stays = |path: &PathBuf| {
+        path.starts_with(&manifest.folder) && !path.starts_with(APP) && manifest.folder.parent().is_some()
+    };
+    let message = format!("this path is absolute, but in the pod the manifest's folder is {APP}");
+    let mut errors = Vec::from_iter(
+        in_pod.admin.control.iter().find(|it| stays(it)).map(|_| manifest.system_diagnostic("admin.control", &message)),
+    );
+    errors.extend(
+        in_pod
+            .inputs
+            .files
+            .iter()
+            .filter(|it| stays(it))
+            .map(|file| Diagnostic::new(format!("{}: {message}", file.display()))),
+    );
+    for component in in_pod.components.values() {
+        let keys = paths(component).filter(|(_, path)| stays(path));
+        errors.extend(keys.map(|(key, _)| manifest.diagnostic(&component.name, key, &message)));
+    }
+    errors.into_iter().map(|error| error.help("write it relative to the manifest")).collect()
+}
+
+/// Each with its key.
+fn paths(Component { settings, .. }: &Component) -> impl Iterator<Item = (&'static str, &PathBuf)> {
+    let code = if let Wasm::File(path) = &settings.wasm { Some(("wasm", path)) } else { None };
+    (code.into_iter().chain(settings.tls.ca.iter().map(|path| ("tls.ca", path))))
+        .chain(settings.allow.read.iter().map(|folder| ("allow.read", &folder.host)))
+        .chain(settings.allow.write.iter().map(|folder| ("allow.write", &folder.host)))
 }
 
 fn component_errors(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
@@ -44,14 +80,7 @@ fn component_errors(manifest: &Manifest, component: &Component) -> Vec<Diagnosti
     let mut errors =
         Vec::from_iter(settings.listen.and_then(|address| listener(address, |message| at("listen", message))));
 
-    let code = match &settings.wasm {
-        Wasm::File(path) => Some(("wasm", path)),
-        _ => None,
-    };
-    let paths = (code.into_iter().chain(settings.tls.ca.iter().map(|path| ("tls.ca", path))))
-        .chain(settings.allow.read.iter().map(|folder| ("allow.read", &folder.host)))
-        .chain(settings.allow.write.iter().map(|folder| ("allow.write", &folder.host)));
-    for (key, _) in paths.filter(|(_, path)| leaves_folder(manifest, path)) {
+    for (key, _) in paths(component).filter(|(_, path)| leaves_folder(manifest, path)) {
         let error = at(key, "this path leaves the manifest's folder, which is all that the image holds");
         errors.push(error.help("move it into that folder, or give its absolute path in the image"));
     }
@@ -72,7 +101,7 @@ fn listener(address: SocketAddr, error: impl Fn(&str) -> Diagnostic) -> Option<D
     Some(error(message).help(format!("listen on \"0.0.0.0:{port}\"")))
 }
 
-/// A folder that is written to becomes an empty volume, which hides what the image has there.
+/// A folder that is written to becomes a volume, which hides what the image has there.
 fn written(manifest: &Manifest, folder: &Path, error: impl Fn(&str) -> Diagnostic) -> Option<Diagnostic> {
     (manifest.folder.starts_with(folder) || leaves_folder(manifest, folder)).then(|| {
         error("the pod's root is read-only, and this folder cannot be a volume of its own")
@@ -101,7 +130,11 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
         _ => false,
     };
     for component in manifest.components.values() {
-        warnings.extend(written_secrets(manifest, component));
+        warnings.extend(written_secrets(component).map(|key| {
+            let message =
+                format!("`{key}` may hold a secret, so the manifest goes in a Secret, which this output shows");
+            manifest.diagnostic(&component.name, &key, message).help("take it from `${VARIABLE}` or `{ file = … }`")
+        }));
         if component.settings.allow.connect.iter().any(|grant| is_local(&grant.host)) {
             let warning =
                 manifest.diagnostic(&component.name, "allow.connect", "in a pod, loopback reaches only a sidecar");
@@ -111,18 +144,25 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
     warnings.into_iter().map(Diagnostic::warning).collect()
 }
 
-/// Variables and files were not read, so a value that is not empty is written in the manifest itself.
-fn written_secrets(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
-    let mut warnings = Vec::new();
-    for (table, values) in [("config", &component.settings.config), ("env", &component.settings.env)] {
-        for (name, _) in values.iter().filter(|(_, value)| !value.expose().is_empty()) {
-            if ["password", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word)) {
-                let key = format!("{table}.{name}");
-                let message = format!("`{key}` will be in the ConfigMap for all to read");
-                let warning = manifest.diagnostic(&component.name, &key, message);
-                warnings.push(warning.help("if it is a secret, take it from `${VARIABLE}` or `{ file = … }`"));
-            }
-        }
-    }
-    warnings
+/// The keys whose values may be credentials. Variables and files were not read, so any text is in the manifest itself.
+pub fn written_secrets(Component { settings, .. }: &Component) -> impl Iterator<Item = String> {
+    const WORDS: [&str; 8] = ["pass", "pwd", "secret", "token", "key", "auth", "credential", "dsn"];
+    let is_suspect = |name: &str, value: &str| {
+        let text = format!("{name} {value}").to_lowercase();
+        let has_password = value.rsplit_once('@').is_some_and(|(user, _)| {
+            user.rsplit("://")
+                .next()
+                .and_then(|user| user.split_once(':'))
+                .is_some_and(|(_, password)| !password.is_empty())
+        });
+        !value.is_empty() && (has_password || WORDS.iter().any(|word| text.contains(word)))
+    };
+    let tables = [("config", &settings.config), ("env", &settings.env)].into_iter().flat_map(move |(table, values)| {
+        values
+            .iter()
+            .filter(move |(name, value)| is_suspect(name, value.expose()))
+            .map(move |(name, _)| format!("{table}.{name}"))
+    });
+    // An argument has no name to go by.
+    tables.chain(settings.args.iter().any(|it| !it.expose().is_empty()).then(|| "args".to_owned()))
 }

@@ -24,8 +24,6 @@ use super::holdings::BUFFER;
 use crate::body;
 use crate::telemetry::Trace;
 
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-
 type Transfer = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 /// Counts a request as in flight, until its response's body is dropped.
@@ -75,9 +73,7 @@ impl WasiHttpHooks for Outgoing {
             Ok(origin) => origin,
             Err(error) => return Box::new(async { Err(error) }),
         };
-        if let Some(traceparent) = self.trace.header() {
-            request.headers_mut().entry(TRACEPARENT).or_insert(traceparent);
-        }
+        self.trace.put_in(request.headers_mut(), false);
         let (policy, ticket) = (self.policy.clone(), self.tickets.get_or_insert_default().clone());
         let options = options.unwrap_or_default();
         Box::new(async move {

@@ -43,3 +43,19 @@ pub(super) const GRACE: Duration = Duration::from_millis(250);
 
 /// How long input is discarded after the last response.
 pub(super) const LINGER: Duration = Duration::from_secs(2);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many a port takes beside so many on the others.
+    fn fill(others: usize, descriptors: usize) -> usize {
+        (0..).find(|own| !has_room(*own, own + others, descriptors)).unwrap()
+    }
+
+    #[test]
+    fn a_port_leaves_room_for_the_next_and_all_leave_room_for_the_host() {
+        assert_eq!([fill(0, 1024), fill(512, 1024), fill(640, 1024)], [512, 103, 4]);
+        assert_eq!(fill(0, 1 << 20), CONNECTIONS);
+    }
+}
