@@ -71,6 +71,8 @@ impl Machine {
                 Step::Recalling(ticket) => {
                     match cut.is_some() || scope.interruption.is_some() {
                         true => self.cancel(*ticket),
+                        // Its stop may call what that operation has closed.
+                        false if self.versions[&version].lock.is_some() => return None,
                         false => _ = self.result_of(*ticket)?,
                     }
                     self.begin_stops(scope)

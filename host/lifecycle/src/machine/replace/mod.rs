@@ -293,6 +293,7 @@ impl Machine {
                 was_awaited |= version.lock.take_if(|lock| Some(*lock) == id).is_some();
                 was_awaited |= version.options.on_failure == crate::OnFailure::RestartDependents;
                 version.paused.take_if(|paused| Some(*paused) == id);
+                self.woken.extend(&version.jobs);
                 self.edited.insert(old);
             }
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Pass, Replacement, Step, Swap};
 use crate::machine::job::Outcome;
-use crate::machine::version::{Stage, Version};
+use crate::machine::version::{InstanceState, Stage, Version};
 use crate::machine::{Effect, Machine, Phase, Time};
 use crate::pool::VersionId;
 use crate::{Error, ErrorKind, OnFailure};
@@ -37,7 +37,8 @@ impl Machine {
 
     pub(in crate::machine) fn has_running_dependents(&self, id: VersionId) -> bool {
         let Some(provider) = self.versions.get(&id) else { return false };
-        let mut needed = Vec::from_iter(self.retiring.iter().map(|id| &self.versions[id]));
+        let outside_tree = self.versions.values().filter(|it| it.order.is_some() && it.stage() != Stage::Stopped);
+        let mut needed = Vec::from_iter(self.retiring.iter().map(|id| &self.versions[id]).chain(outside_tree));
         for version in self.tree.versions.iter().rev().map(|id| &self.versions[id]) {
             let is_needed = || needed.iter().any(|later| later.dependencies.contains_key(&version.name));
             if version.name == provider.name {
@@ -118,10 +119,14 @@ impl Machine {
         replacement.swaps.values().any(waits) || replacement.swaps.values().any(|swap| self.is_due(swap))
     }
 
-    /// Whether another operation has the version, or is about to start it again for somebody who is waiting.
+    /// Whether another operation has the version, is stopping an instance of it, or is about to start it again for
+    /// somebody who is waiting.
     pub(super) fn is_held(&self, id: VersionId) -> bool {
-        let Version { lock, returning, .. } = &self.versions[&id];
-        lock.is_some() || returning.and_then(|by| self.replacements.get(&by)).is_some_and(|it| it.ticket.is_some())
+        let Version { lock, returning, slots, .. } = &self.versions[&id];
+        let mut repairs = slots.iter().filter(|slot| slot.repair.is_some()).filter_map(|slot| slot.instance.as_ref());
+        lock.is_some()
+            || repairs.any(|it| matches!(it.state, InstanceState::Stopping))
+            || returning.and_then(|by| self.replacements.get(&by)).is_some_and(|it| it.ticket.is_some())
     }
 
     /// Takes the outcome of a start, and returns its error.
