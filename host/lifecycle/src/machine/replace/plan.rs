@@ -240,9 +240,20 @@ impl Machine {
         self.retiring.iter().map(|id| (id, &self.versions[id])).filter(is_tied).map(|(id, _)| *id)
     }
 
+    /// Whether a reload that has yet to switch has a new version that may call this component.
+    fn is_needed_by_reload(&self, name: &str) -> bool {
+        let reload = self.reloads.front().and_then(|id| self.replacements.get(id));
+        let Some(Replacement { swaps, next: Some(next), .. }) = reload else { return false };
+        swaps.values().filter_map(|swap| self.versions.get(&swap.new?)).any(|new| {
+            next.order.sees(&new.name, name) && new.options.uses.as_ref().is_none_or(|uses| uses.contains(name))
+        })
+    }
+
     fn may_begin(&self, swaps: &Swaps) -> bool {
         let is_free = |swap: &Swap| swap.old.is_none_or(|old| !self.is_held(old));
-        let is_needed = |name, swap| self.retiring_before(name, swap, Dependency::Borrows).next().is_some();
+        let is_needed = |name, swap| {
+            self.retiring_before(name, swap, Dependency::Borrows).next().is_some() || self.is_needed_by_reload(name)
+        };
         swaps.iter().all(|(name, swap)| is_free(swap) && !((swap.stops_first || swap.pauses) && is_needed(name, swap)))
     }
 

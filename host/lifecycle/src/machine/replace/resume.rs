@@ -37,8 +37,7 @@ impl Machine {
 
     pub(in crate::machine) fn has_running_dependents(&self, id: VersionId) -> bool {
         let Some(provider) = self.versions.get(&id) else { return false };
-        let outside_tree = self.versions.values().filter(|it| it.order.is_some() && it.stage() != Stage::Stopped);
-        let mut needed = Vec::from_iter(self.retiring.iter().map(|id| &self.versions[id]).chain(outside_tree));
+        let mut needed = Vec::from_iter(self.retiring.iter().map(|id| &self.versions[id]));
         for version in self.tree.versions.iter().rev().map(|id| &self.versions[id]) {
             let is_needed = || needed.iter().any(|later| later.dependencies.contains_key(&version.name));
             if version.name == provider.name {
