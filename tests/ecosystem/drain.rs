@@ -60,7 +60,7 @@ fn a_stock_services_endless_task_is_cut_at_the_timeout() {
     for keys in ["", "instances = 1"] {
         let mut host = lone("async_http", &format!("{keys}\n[shutdown]\ndrain-timeout = 200")).start();
         host.script("api", "spawn (forever sleep 10)");
-        assert_eq!(host.stop(), 0);
+        assert_eq!(host.stop(), 1);
     }
 }
 
@@ -85,7 +85,7 @@ fn an_endless_request_is_cut_at_the_timeout_and_the_short_one_is_not() {
     host.signal(Signal::TERM);
     assert_eq!(short.wait().expect_ok(), "done");
     assert!(endless.try_wait().is_err());
-    assert_eq!(host.wait_exit(), 0);
+    assert_eq!(host.wait_exit(), 1);
     host.wait_log("stop ran");
 }
 

@@ -143,7 +143,7 @@ fn a_short_stream_completes_and_an_endless_one_is_cut_and_stops_keep_their_budge
     host.project().open_gate("rest");
     assert_contains(short.read_to_close(), &["last", LAST_CHUNK]);
     assert!(!endless.read_to_close().ends_with(LAST_CHUNK));
-    assert_eq!(host.wait_exit(), 0);
+    assert_eq!(host.wait_exit(), 1);
     assert_eq!(notes(&host), ["stopped"; 2]);
 }
 
