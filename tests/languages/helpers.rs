@@ -14,7 +14,12 @@ use crate::scaffold::{Scaffold, call};
 const MANIFEST: &str = r#"
     admin.listen = "127.0.0.1:0"
 
+    [plugins.hooks]
+    folder = "plugins"
+
     [components.app]
+    uses = ["hooks"]
+    allow.plugins = ["hooks"]
     wasm = "app.wasm"
     listen = "127.0.0.1:0"
     limits.handles = 100
@@ -25,6 +30,10 @@ fn probe(language: &'static str, source: &str) -> Scaffold {
     let scaffold = Scaffold::new(language, "http");
     let probe = fs::read(repository().join("tests/languages/probes").join(source)).unwrap();
     scaffold.project.write(format!("app/{source}"), probe).write("app/system.toml", MANIFEST);
+    let imports = ["sets", "caller", "manage"].map(|name| format!("import cotillion:plugins/{name}@0.1.0;")).concat();
+    scaffold
+        .project
+        .write("app/wit/world.wit", scaffold.project.read("app/wit/world.wit").replace('}', &(imports + "}")));
     scaffold.add_relay();
     scaffold
 }
@@ -60,6 +69,7 @@ fn behaves(scaffold: &Scaffold, exception: &str, grant: &str) {
     assert_contains(call(&host, "wrong", "").unwrap_err(), &["TypeError: wrong must return"]);
     a_missing_grant_is_named(&host, grant);
     serves_http(&host, exception);
+    manages_plugins(&host);
     checks_pass_and_fail(&host, exception);
 
     assert_eq!(call(&host, "count", "").unwrap(), "2", "the instance lives on, with its state");
@@ -69,6 +79,12 @@ fn behaves(scaffold: &Scaffold, exception: &str, grant: &str) {
     let failed = scaffold.project.clone().env("NEEDS", "store").output(&["run", "app/system.toml"]);
     assert_eq!(failed.code, 1);
     assert_contains(failed.stderr, &["cannot see store", "`uses`"]);
+}
+
+fn manages_plugins(host: &Host) {
+    assert_eq!(call(host, "install", "(component)").unwrap().len(), 64);
+    host.wait_event("plugin_added hooks/acme");
+    assert_eq!(call(host, "plugins", "").unwrap(), "acme running, 0 calls, for relay");
 }
 
 fn a_missing_grant_is_named(host: &Host, grant: &str) {

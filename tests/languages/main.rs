@@ -1,4 +1,4 @@
-//! `cotillion-host new`, the projects that it writes, the helpers, the guides and examples/polyglot.
+//! `cotillion-host new`, the projects that it writes, the helpers, the guides, and the examples in several languages.
 
 mod guides;
 mod helpers;
@@ -8,4 +8,5 @@ mod scaffold;
 #[allow(dead_code, reason = "only Redis is used here")]
 #[path = "../web_app/servers.rs"]
 mod servers;
+mod shop;
 mod templates;

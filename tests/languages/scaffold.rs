@@ -56,7 +56,7 @@ impl Scaffold {
     /// Adds the component through which [`call`] reaches `app`.
     pub fn add_relay(&self) {
         self.project.copy_guest("relay", "relay.wasm");
-        self.configure("[components.relay]\nwasm = '../relay.wasm'\nlisten = '127.0.0.1:0'\n");
+        self.configure("[components.relay]\nwasm = '../relay.wasm'\nlisten = '127.0.0.1:0'\nuses = ['app']\n");
     }
 
     pub fn start(&self) -> Host {

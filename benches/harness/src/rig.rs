@@ -38,6 +38,11 @@ impl Rig {
         self.size(Some(self.programs.with_file_name("peers").join("bin/wasmtime")), None)
     }
 
+    /// The program that times calls to an Extism plugin.
+    pub fn extism(&self) -> PathBuf {
+        self.programs.with_file_name("peers").join("extism/echo")
+    }
+
     /// The web app's native twin.
     pub fn axum(&self) -> Command {
         Command::new(self.programs.with_file_name("peers").join(self.size("release", "debug")).join("axum-orders"))

@@ -1,4 +1,7 @@
-//! The messages of the control socket. A connection carries one line of JSON each way.
+//! The messages of the control socket. A connection carries one line of JSON each way, and after that of a `put` its file.
+
+use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,12 +10,7 @@ use serde_json::Value;
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub enum Request {
     /// Show each component's state
-    Status {
-        /// Print what /status answers
-        #[arg(long)]
-        #[serde(skip)]
-        json: bool,
-    },
+    Status,
     /// Start a stopped system
     Start,
     /// Drain and stop the system, and keep the process
@@ -23,11 +21,74 @@ pub enum Request {
     Reload { name: Option<String> },
     /// Turn unready and run the drain hooks, and keep serving
     Drain,
+    /// Change or look at the members of a plugin set
+    #[command(subcommand)]
+    Plugin(PluginRequest),
+}
+
+#[derive(clap::Subcommand, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum PluginRequest {
+    /// Add or replace a member, and wait until it serves or has failed
+    Put {
+        #[arg(value_name = "SET/NAME")]
+        member: Member,
+        /// Its component
+        #[arg(id = "wasm", value_name = "FILE")]
+        #[serde(skip)]
+        file: PathBuf,
+        /// A value for its `config`. It keeps those that are not named
+        #[arg(long, value_name = "K=V", value_parser = key_and_value)]
+        config: Vec<(String, String)>,
+        #[arg(skip)]
+        size: u64,
+    },
+    /// Return a member to the version before, with its settings
+    Rollback(Named),
+    /// Stop a member, and refuse its calls
+    Disable(Named),
+    /// Let a disabled member take calls again
+    Enable(Named),
+    /// Stop a member, and delete its files
+    Remove(Named),
+    /// Show the members of every set, or of one
+    List { set: Option<String> },
+    /// Show what a member has used
+    Usage(Named),
+    /// Show a member's latest output and failures
+    Logs(Named),
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub struct Named {
+    #[arg(value_name = "SET/NAME")]
+    pub member: Member,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub set: String,
+    pub name: String,
+}
+
+impl FromStr for Member {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (set, name) = text.split_once('/').ok_or("name the set and the member, such as hooks/acme")?;
+        Ok(Self { set: set.to_owned(), name: name.to_owned() })
+    }
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
+    /// The answer to a request that changes nothing.
     Status(Value),
     Done(String),
     Failed(String),

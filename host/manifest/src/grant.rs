@@ -50,6 +50,20 @@ impl HostPattern {
         }
     }
 
+    pub(crate) fn is_wildcard(&self) -> bool {
+        matches!(self, Self::Any | Self::Below(_))
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) => true,
+            (Self::Network(network), Self::Network(other)) => network.contains(other),
+            (Self::Below(_), Self::Below(name)) => self == other || self.matches_name(name),
+            (_, Self::Name(name)) => self.matches_name(name),
+            _ => false,
+        }
+    }
+
     fn parse(text: &str) -> Result<Self, PatternError> {
         if text == "*" {
             return Ok(Self::Any);
@@ -92,6 +106,8 @@ pub struct NetGrant {
     pub host: HostPattern,
     /// Which port; `None` is `*`.
     pub port: Option<u16>,
+    /// It covers no loopback, private or link-local address, whatever name leads there.
+    pub is_public_only: bool,
 }
 
 impl NetGrant {
@@ -116,7 +132,7 @@ impl FromStr for NetGrant {
         let (host, port) = split_port(text.trim());
         let host = HostPattern::parse(host)?;
         let port = port.ok_or(PatternError("the port is missing: add one, or `:*` for any"))?;
-        Ok(Self { host, port: parse_port(port)? })
+        Ok(Self { host, port: parse_port(port)?, is_public_only: false })
     }
 }
 
@@ -153,6 +169,17 @@ pub struct OriginGrant {
 }
 
 impl OriginGrant {
+    /// This grant as part of one of `wider`, if any covers it.
+    pub(crate) fn within(&self, wider: &[Self]) -> Option<Self> {
+        let covers = |Self { scheme, authority }: &&Self| {
+            *scheme == self.scheme
+                && authority.host.covers(&self.authority.host)
+                && (authority.port.is_none() || authority.port == self.authority.port)
+        };
+        let is_public_only = wider.iter().filter(covers).map(|it| it.authority.is_public_only).min()?;
+        Some(Self { scheme: self.scheme, authority: NetGrant { is_public_only, ..self.authority.clone() } })
+    }
+
     /// Whether this covers a request. `host` is as `http::Uri::host` gives it: IPv6 in brackets.
     pub fn matches(&self, scheme: Scheme, host: &str, port: Option<u16>) -> bool {
         scheme == self.scheme
@@ -184,13 +211,13 @@ impl FromStr for OriginGrant {
             return Err(PatternError("an origin has no path, and a block of addresses needs a port or `:*`"));
         }
         let port = port.map_or(Ok(Some(scheme.default_port())), parse_port)?;
-        Ok(Self { scheme, authority: NetGrant { host: HostPattern::parse(host)?, port } })
+        Ok(Self { scheme, authority: NetGrant { host: HostPattern::parse(host)?, port, is_public_only: false } })
     }
 }
 
 impl fmt::Display for OriginGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let NetGrant { host, port } = &self.authority;
+        let NetGrant { host, port, .. } = &self.authority;
         if *port == Some(self.scheme.default_port()) && !matches!(host, HostPattern::Network(_)) {
             write!(f, "{}://{host}", self.scheme)
         } else {

@@ -14,13 +14,14 @@ use crate::parse::{Context, Node, Options, Value, read_text};
 use crate::settings::Document;
 use crate::settings::component::{self, Settings, Wasm};
 use crate::settings::order::Order;
+use crate::shape::Shape;
 use crate::source::Source;
 
 const MAX_MANIFEST: u64 = 4 << 20;
 
 /// Reads manifests, with options that [`Manifest::load`] leaves at their defaults.
 #[derive(Clone, Default)]
-pub struct Reader(Options);
+pub struct Reader(pub(crate) Options);
 
 impl Reader {
     /// One that takes variables from the process's environment.
@@ -62,7 +63,7 @@ impl Reader {
         if text.len() as u64 > MAX_MANIFEST {
             return Err(Diagnostic::new(format!("the manifest is larger than {}", ByteSize(MAX_MANIFEST))));
         }
-        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?, Manifest::read)
+        self.read("system.toml", text, &absolute(&Path::new(".").join(folder))?, Document::SHAPE, Manifest::read)
     }
 
     /// Reads `admin.control` alone, so that a host can be reached without its variables, and while
@@ -78,28 +79,33 @@ impl Reader {
         })
     }
 
-    fn read_file<T>(&self, path: &Path, extract: Extract<T>) -> Result<T> {
+    fn read_file<T>(&self, path: &Path, extract: fn(&Context<'_>) -> Result<T>) -> Result<T> {
         let text = read_text(path, MAX_MANIFEST)
             .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
         let absolute = absolute(path)?;
-        self.read(&path.display().to_string(), &text, absolute.parent().unwrap_or(&absolute), extract)
+        self.read(&path.display().to_string(), &text, absolute.parent().unwrap_or(&absolute), Document::SHAPE, extract)
     }
 
-    fn read<T>(&self, shown_path: &str, text: &str, folder: &Path, extract: Extract<T>) -> Result<T> {
+    /// `extract` takes a result from as much of the text as could be parsed. Its first syntax error has been reported.
+    pub(crate) fn read<T>(
+        &self,
+        shown_path: &str,
+        text: &str,
+        folder: &Path,
+        shape: Shape,
+        extract: impl FnOnce(&Context<'_>) -> Result<T>,
+    ) -> Result<T> {
         // Multi-line strings would otherwise keep the line ends of whoever saved the file.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let (table, errors) = DeTable::parse_recoverable(&text);
         let document = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-        let mut source = Source::new(shown_path, &text, document, Document::SHAPE);
+        let mut source = Source::new(shown_path, &text, document, shape);
         let first_error = errors.into_iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
         let errors = Vec::from_iter(first_error.map(|error| source.syntax_error(&error))).into();
         let (source, expanded) = (Arc::new(source), Default::default());
         extract(&Context { options: &self.0, folder, source, document, errors, expanded })
     }
 }
-
-/// Takes a result from as much of a file as could be parsed. Its first syntax error has already been reported.
-type Extract<T> = fn(&Context<'_>) -> Result<T>;
 
 fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|error| Diagnostic::new(format!("cannot find {}: {error}", path.display())))

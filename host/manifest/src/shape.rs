@@ -10,6 +10,8 @@ pub struct Key {
     pub required: bool,
     /// A reload can change this key and everything under it. A change to any other key needs a new process.
     pub reloadable: bool,
+    /// A table that is [`joined`] from others leaves this key out.
+    pub alone: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,13 +37,13 @@ const FILE: Key = Key::new("file", Shape::Text, &["A file whose text, less one f
 
 impl Key {
     pub const fn new(name: &'static str, shape: Shape, doc: &'static [&'static str]) -> Self {
-        Self { name, shape, doc, required: false, reloadable: false }
+        Self { name, shape, doc, required: false, reloadable: false, alone: false }
     }
 }
 
 impl Shape {
     /// The keys that a table of this shape may have.
-    pub fn keys(self) -> &'static [Key] {
+    pub const fn keys(self) -> &'static [Key] {
         match self {
             Self::Table(keys) | Self::TableOr(keys, _) => keys,
             Self::Secret => &[Key { required: true, ..FILE }],
@@ -56,4 +58,19 @@ impl Shape {
             _ => self.keys().iter().find(|key| key.name == name).map(|key| key.shape),
         }
     }
+}
+
+/// The keys of several tables as one, and how many of the array those are.
+pub const fn joined(tables: &[&[Key]]) -> ([Key; 32], usize) {
+    let (mut keys, mut count, mut table) = ([FILE; 32], 0, 0);
+    while table < tables.len() {
+        let mut index = 0;
+        while index < tables[table].len() {
+            keys[count] = tables[table][index];
+            count += !keys[count].alone as usize;
+            index += 1;
+        }
+        table += 1;
+    }
+    (keys, count)
 }

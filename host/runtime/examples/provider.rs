@@ -10,7 +10,7 @@ use cotillion_runtime::{Host, Loader, Manifest, Provider};
 use tokio::sync::mpsc;
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "../../examples/plugins/wit", world: "source" });
+    wasmtime::component::bindgen!({ path: "../../examples/embedded/wit", world: "source" });
 }
 
 fn manifest(label: &str) -> Result<Manifest, BoxError> {
@@ -21,7 +21,7 @@ fn manifest(label: &str) -> Result<Manifest, BoxError> {
         config.label = "{label}"
 
         [components.feed]
-        wasm = "target/wasm/plugins_feed.wasm"
+        wasm = "target/wasm/embedded_feed.wasm"
         config.pause-ms = 100
         "#
     );

@@ -1,5 +1,7 @@
 //! Why a component cannot be loaded.
 
+use cotillion_lifecycle::{Error, ErrorKind};
+
 /// Why a component cannot be loaded. The host turns it into a diagnostic that points at one
 /// of the component's keys.
 #[derive(Debug)]
@@ -18,6 +20,14 @@ impl LoadError {
     pub(crate) fn bad_export(file: &dyn std::fmt::Display, error: &wasmtime::Error) -> Self {
         Self::new(format!("{file} has an export that the host cannot call: {error:#}"))
             .help("build it against the WIT that `cotillion-host new` writes")
+    }
+
+    /// For a plugin's author, who sees no manifest.
+    pub(crate) fn into_error(self) -> Error {
+        Error::new(
+            ErrorKind::Host,
+            self.help.into_iter().fold(self.message, |message, help| format!("{message}; {help}")),
+        )
     }
 
     /// Points at another dotted key, such as `config.url`.

@@ -36,6 +36,8 @@ mod instance;
 
 mod component;
 
+mod sets;
+
 mod link;
 
 mod extensions;
@@ -53,6 +55,7 @@ pub use link::{Handle, Provider};
 pub use manifest::{Diagnostic, Manifest};
 pub use plan::{Kind, Link, Planned};
 pub use program::compile_for_parent;
+pub use sets::{Accepted, Change, Plugin, PluginError, PluginSet, PluginState, Usage};
 pub use telemetry::{Busy, Latencies, Stats};
 /// The version that extensions and providers must use.
 pub use wasmtime;

@@ -1,5 +1,8 @@
 // Uses every part of the JavaScript helper. probes/app.py does the same things.
 
+import * as caller from "cotillion:plugins/caller@0.1.0";
+import * as manage from "cotillion:plugins/manage@0.1.0";
+import * as sets from "cotillion:plugins/sets@0.1.0";
 import { bytes, require, text } from "./cotillion.ts";
 import { server } from "./cotillion-http.ts";
 
@@ -27,6 +30,15 @@ export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
     wrong: () => 7,
     year: (_, payload) => `${new Date(text(payload)).getUTCFullYear()}`,
     reach: async (_, port) => (await fetch(`http://127.0.0.1:${text(port)}/`)).text(),
+    install(_, payload) {
+      const upload = manage.begin("hooks", "acme");
+      upload.write(payload);
+      return manage.commit(upload, undefined);
+    },
+    plugins() {
+      const [{ name, state }] = sets.members("hooks");
+      return `${name} ${state}, ${manage.usageOf("hooks", name).calls} calls, for ${caller.get().val}`;
+    },
     spoil(probe) {
       probe.spoiled = true;
       return new Uint8Array();

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+from wit_world.imports import caller, manage, sets
+
 from cotillion import Component, Components, Context, require
 
 
@@ -59,6 +61,21 @@ def year(probe: Probe, payload: bytes) -> bytes:
 def reach(probe: Probe, payload: bytes) -> bytes:
     with socket.create_connection(("127.0.0.1", int(payload))):
         return b"reached"
+
+
+@component.operation
+def install(probe: Probe, payload: bytes) -> bytes:
+    upload = manage.begin("hooks", "acme")
+    upload.write(payload)
+    return manage.commit(upload, None).encode()
+
+
+@component.operation
+def plugins(probe: Probe, payload: bytes) -> bytes:
+    [member], who = sets.members("hooks"), caller.get()
+    assert isinstance(who, caller.Identity_Component)
+    calls = manage.usage_of("hooks", member.name).calls
+    return f"{member.name} {member.state.name.lower()}, {calls} calls, for {who.value}".encode()
 
 
 @component.operation

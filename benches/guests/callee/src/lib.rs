@@ -1,7 +1,7 @@
 use cotillion_sdk::{Callable, Component, Components, Context, Result};
 use exports::bench::calls::target::{Guest, Point};
 
-cotillion_sdk::generate!(path: "../../wit", world: "callee");
+cotillion_sdk::generate!(path: ["../../../wit", "../../wit"], world: "bench:calls/callee");
 
 struct Callee;
 

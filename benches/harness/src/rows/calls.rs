@@ -7,11 +7,21 @@ use crate::measure::{Measure, Unit};
 use crate::peers::bare;
 use crate::rig::Rig;
 
-const MANIFEST: &str = r#"
+pub const MANIFEST: &str = r#"
+    admin.control = "control.sock"
+
     [components.callee]
     wasm = "bench_callee.wasm"
 
+    [plugins.members]
+    folder = "plugins"
+    exports = ["bench:calls/target"]
+    idle = "1h"
+
     [components.caller]
+    uses = ["callee", "members"]
+    links."bench:calls/targets" = "members"
+    instances = 8
     wasm = "bench_caller.wasm"
     listen = "127.0.0.1:0"
 "#;
@@ -49,7 +59,7 @@ pub fn messages(rig: &Rig) -> Vec<Measure> {
 }
 
 /// The seconds that each call takes.
-fn time(host: &Host, kind: &str, size: usize, calls: u32) -> f64 {
+pub fn time(host: &Host, kind: &str, size: usize, calls: u32) -> f64 {
     let seconds: f64 = host.get("caller", &format!("/{kind}/{size}/{calls}")).expect_ok().parse().unwrap();
     seconds / f64::from(calls)
 }

@@ -4,6 +4,7 @@ mod calls;
 mod cores;
 mod http;
 mod kill;
+mod plugins;
 mod process;
 mod web_app;
 
@@ -32,6 +33,12 @@ pub enum Row {
     Neighbours,
     /// How closely `limits.cpu` holds
     Share,
+    /// Calls to the members of a plugin set, beside linked ones and Extism's
+    Dispatch,
+    /// Idle members: thousands of them, and the first call to one
+    Members,
+    /// Calls to one member while another is compiled
+    Upload,
     /// examples/web-app on PostgreSQL and Redis
     WebApp,
 }
@@ -49,6 +56,9 @@ impl Row {
             Self::Idle => process::idle(rig),
             Self::Neighbours => cores::neighbours(rig),
             Self::Share => cores::share(rig),
+            Self::Dispatch => plugins::dispatch(rig),
+            Self::Members => plugins::idle(rig),
+            Self::Upload => plugins::upload(rig),
             Self::WebApp => web_app::routes(rig),
         }
     }

@@ -125,7 +125,7 @@ fn typical(rig: &Rig, time: impl Fn() -> f64) -> f64 {
 }
 
 /// A ready host, and the seconds from before its process began.
-fn launch(project: &Project) -> (Host, f64) {
+pub fn launch(project: &Project) -> (Host, f64) {
     let began = Instant::now();
     let host = project.start();
     (host, began.elapsed().as_secs_f64())

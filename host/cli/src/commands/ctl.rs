@@ -1,6 +1,8 @@
 //! `ctl`: sends one request to a running host's control socket, and prints the reply.
 
-use std::io::{BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +10,11 @@ use std::time::Duration;
 use anyhow::Context;
 use bytesize::ByteSize;
 use cotillion_runtime::manifest::{Diagnostic, Reader};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::load::DEFAULT_FILE;
 use crate::output::{self, text};
-use crate::protocol::{Reply, Request};
+use crate::protocol::{PluginRequest, Reply, Request};
 
 /// `status` mentions what has kept an instance busy for this long.
 const LONG_MS: u64 = 1000;
@@ -25,11 +27,14 @@ pub struct Args {
     /// The socket itself, in place of a manifest
     #[arg(long, global = true, value_name = "PATH")]
     socket: Option<PathBuf>,
+    /// Print JSON. For `status`, that is what /status answers
+    #[arg(long, global = true)]
+    json: bool,
     #[command(subcommand)]
     request: Request,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(mut args: Args) -> anyhow::Result<()> {
     let file = if args.file.is_dir() { args.file.join(DEFAULT_FILE) } else { args.file };
     let socket = match args.socket {
         Some(socket) => socket,
@@ -38,20 +43,60 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 .help("add `control = \"control.sock\"` to `[admin]`, and start the host again")
         })?,
     };
+    let mut upload = None;
+    if let Request::Plugin(PluginRequest::Put { file, size, .. }) = &mut args.request {
+        let open = || -> io::Result<_> {
+            let length = Some(file.metadata()?)
+                .filter(|it| it.is_file())
+                .ok_or_else(|| io::Error::other("it is not a file"))?
+                .len();
+            Ok((Some(File::open(&file)?), length))
+        };
+        (upload, *size) =
+            open().map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", file.display())))?;
+    }
     let stream =
         UnixStream::connect(&socket).with_context(|| format!("cannot reach a host at {}", socket.display()))?;
-    match (exchange(stream, &args.request).context("the host did not answer")?, args.request) {
-        (Reply::Status(status), Request::Status { json: true }) => output::print_json(&status),
+    match (exchange(stream, &args.request, upload).context("the host did not answer")?, args.request) {
+        (Reply::Status(value), _) if args.json => output::print_json(&value),
+        (Reply::Status(members), Request::Plugin(PluginRequest::List { .. })) => output::print(member_table(&members)),
+        (Reply::Status(usage), Request::Plugin(PluginRequest::Usage(_))) => output::print(usage_table(&usage)),
+        (Reply::Status(lines), Request::Plugin(_)) => output::print(
+            items(&lines).map(|it| format!("{}\n", text::escaped(it.as_str().unwrap_or_default()))).collect::<String>(),
+        ),
         (Reply::Status(status), _) => output::print(table(&status)),
+        (Reply::Done(message), _) if args.json => output::print_json(&json!({ "ok": true, "message": message })),
         (Reply::Done(message), _) => output::print(message + "\n"),
-        (Reply::Failed(message), _) => Err(anyhow::Error::msg(message)),
+        (Reply::Failed(message), _) => {
+            args.json.then(|| output::print_json(&json!({ "ok": false, "error": message }))).transpose()?;
+            Err(anyhow::Error::msg(message))
+        }
     }
 }
 
-fn exchange(mut stream: UnixStream, request: &Request) -> anyhow::Result<Reply> {
+fn exchange(mut stream: UnixStream, request: &Request, upload: Option<File>) -> anyhow::Result<Reply> {
     stream.write_all(text::json_line(request).as_bytes())?;
+    // The host answers without reading a file that is too large, and says so if one comes short.
+    _ = upload.map(|mut file| io::copy(&mut file, &mut stream).and(stream.shutdown(Shutdown::Write)));
     let line = BufReader::new(stream).lines().next().context("it has exited")??;
     Ok(serde_json::from_str(&line)?)
+}
+
+fn member_table(members: &Value) -> String {
+    let row = |it: &Value| {
+        let (name, sha256) =
+            (format!("{}/{}", line(&it["set"]), line(&it["name"])), format!("{:.12}", line(&it["sha256"])));
+        [name, line(&it["state"]), sha256, line(&it["error"])]
+    };
+    let head = ["MEMBER", "STATE", "SHA256", "ERROR"].map(String::from);
+    text::table(&Vec::from_iter([head].into_iter().chain(items(members).map(row))))
+}
+
+fn usage_table(usage: &Value) -> String {
+    let [calls, failures] = ["calls", "failures"].map(|key| number(&usage[key]).to_string());
+    let (cpu, memory) = (time(&usage["cpuMs"]), ByteSize(number(&usage["memoryBytes"])).to_string());
+    let head = ["CALLS", "FAILURES", "CPU", "MEMORY", "LAST FAILURE"].map(String::from);
+    text::table(&[head, [calls, failures, cpu, memory, line(&usage["lastFailure"]["message"])]])
 }
 
 fn table(status: &Value) -> String {
@@ -86,6 +131,15 @@ fn notes(status: &Value) -> Vec<String> {
         }
     }
     for component in items(&status["components"]) {
+        if let Some(counts) = component["members"].as_object() {
+            let counts =
+                counts.iter().filter(|(_, count)| **count != 0).map(|(state, count)| format!(", {count} {state}"));
+            let total = text::count(
+                component["members"].as_object().into_iter().flatten().map(|(_, it)| number(it)).sum(),
+                "member",
+            );
+            notes.push(format!("{}: {total}{}", line(&component["name"]), counts.collect::<String>()));
+        }
         for busy in items(&component["busy"]).filter(|busy| number(&busy["elapsedMs"]) >= LONG_MS).take(5) {
             let caller = busy.get("caller").map(|caller| format!(" for {}", line(caller))).unwrap_or_default();
             let (name, with, elapsed) = (line(&component["name"]), line(&busy["with"]), time(&busy["elapsedMs"]));

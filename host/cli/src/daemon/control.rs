@@ -9,17 +9,17 @@ use std::sync::Arc;
 use anyhow::Context;
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
 use super::admin::ACCEPT_PAUSE;
 use super::process::Process;
-use super::{reload, status};
+use super::{plugins, reload, status};
 use crate::output::text::json_line;
 use crate::protocol::{Reply, Request};
-use crate::telemetry::event_log::error_details;
 
-const MAX_REQUEST: u64 = 4096;
+/// It has room for a member's settings.
+const MAX_REQUEST: u64 = 512 << 10;
 
 /// The socket's file, which is removed when this is dropped.
 pub struct ControlSocket {
@@ -73,20 +73,20 @@ async fn bind(path: &Path) -> io::Result<UnixListener> {
 }
 
 async fn serve(mut stream: UnixStream, process: Arc<Process>) -> io::Result<()> {
-    let mut line = Vec::new();
-    BufReader::new((&mut stream).take(MAX_REQUEST)).read_until(b'\n', &mut line).await?;
+    let (mut line, mut reader) = (Vec::new(), BufReader::new(&mut stream));
+    (&mut reader).take(MAX_REQUEST).read_until(b'\n', &mut line).await?;
     let reply = match serde_json::from_slice(&line) {
-        Ok(request) => handle(request, &process).await,
+        Ok(request) => handle(request, &process, reader).await,
         Err(error) => Reply::Failed(format!("the host does not understand this request: {error}")),
     };
     stream.write_all(json_line(&reply).as_bytes()).await
 }
 
-async fn handle(request: Request, process: &Process) -> Reply {
+async fn handle(request: Request, process: &Process, rest: impl AsyncRead + Unpin) -> Reply {
     const REASON: &str = "ctl";
     process.activity.notify_one();
     let (result, done) = match (request, process.host().map(|host| (host, host.system()))) {
-        (Request::Status { .. }, running) => {
+        (Request::Status, running) => {
             OptionFuture::from(running.map(|(_, system)| system.run_checks())).await;
             return Reply::Status(status::status(process));
         }
@@ -95,6 +95,9 @@ async fn handle(request: Request, process: &Process) -> Reply {
             return reload::reload(process, host.next_reload(name.as_deref()).await)
                 .await
                 .map_or_else(Reply::Failed, Reply::Done);
+        }
+        (Request::Plugin(request), Some((host, _))) => {
+            return plugins::handle(request, host, rest).await.unwrap_or_else(|error| Reply::Failed(error.to_string()));
         }
         (Request::Start, Some((_, system))) => (system.start().and_then(|_| system.warmed()).await, "started".into()),
         (Request::Stop, Some((_, system))) => (system.stop_because(REASON).await, "stopped".into()),
@@ -106,5 +109,5 @@ async fn handle(request: Request, process: &Process) -> Reply {
             (system.restart_component(&name).await, format!("restarted {name}"))
         }
     };
-    result.map_or_else(|error| Reply::Failed(error_details(&error)), |()| Reply::Done(done))
+    result.map_or_else(|error| Reply::Failed(error.details()), |()| Reply::Done(done))
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod control;
+mod plugins;
 mod process;
 mod progress;
 mod reload;

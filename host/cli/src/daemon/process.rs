@@ -45,7 +45,8 @@ pub struct Process {
 impl Process {
     pub fn new(args: Args, manifest: &Manifest, log: &Log) -> Result<Self, Diagnostic> {
         let mut files = HashSet::new();
-        let loading = manifest.components.values().filter(|it| files.insert(&it.settings.wasm));
+        let loading =
+            manifest.components.values().filter(|it| it.settings.set().is_none() && files.insert(&it.settings.wasm));
         Ok(Self {
             name: manifest.name.clone(),
             initial_components: manifest.components.keys().cloned().collect(),
@@ -100,11 +101,15 @@ impl Process {
     }
 
     pub fn on_event(&self, event: &Event) {
-        self.event_metrics.lock().on_event(event);
-        self.timeline.iter().for_each(|timeline| timeline.on_event(event));
-        self.activity.notify_one();
-        if matches!(event.kind, EventKind::ComponentReloadFailed { .. }) {
-            *self.reload_failure.lock() = Some(event.clone());
+        let is_set = |name: &&str| self.host().is_some_and(|host| host.plugins(name).is_some());
+        let set = event.name.split_once('/').map(|(set, _)| set).filter(is_set);
+        self.event_metrics.lock().on_event(event, set);
+        if set.is_none() {
+            self.timeline.iter().for_each(|timeline| timeline.on_event(event));
+            self.activity.notify_one();
+            if matches!(event.kind, EventKind::ComponentReloadFailed { .. }) {
+                *self.reload_failure.lock() = Some(event.clone());
+            }
         }
         if repeatable_size(event).zip(self.host()).is_none_or(|(bytes, host)| host.may_log(&event.name, bytes)) {
             log_event(event);

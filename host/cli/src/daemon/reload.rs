@@ -9,7 +9,7 @@ use tracing::{Level, info};
 
 use super::process::Process;
 use crate::output::text::short_list;
-use crate::telemetry::{event_log::error_details, systemd};
+use crate::telemetry::systemd;
 
 /// Reloads on each SIGHUP or change. Those that come during a start or a reload make one more, after it.
 pub async fn on_request(process: Arc<Process>) {
@@ -61,7 +61,7 @@ pub async fn reload(process: &Process, turn: Reloading) -> Result<String, String
                 process.reload_failure.lock().clone().filter(is_it).filter(|_| error.kind() != ErrorKind::Abort);
             let culprit = event.map(|event| format!(" (the component {})", event.name)).unwrap_or_default();
             tracing::error!("the reload failed: {error}{culprit}");
-            Err(format!("the reload failed: {}{culprit}", error_details(&error)))
+            Err(format!("the reload failed: {}{culprit}", error.details()))
         }
         Err(other) => Err(other.to_string()),
     }

@@ -21,7 +21,7 @@ pub fn log_event(event: &Event) {
         ComponentStartInitiated => debug!(component, "starting"),
         ComponentStartSucceeded { duration } => info!(component, "started in {}", took(*duration)),
         ComponentStartFailed { duration, error } => {
-            error!(component, "failed to start after {}: {}", took(*duration), error_details(error));
+            error!(component, "failed to start after {}: {}", took(*duration), error.details());
         }
         ComponentStartSkipped { reason: reason @ (Reason::Failure | Reason::Timeout | Reason::Abort) } => {
             info!(component, "not started ({})", reason.as_str());
@@ -32,21 +32,25 @@ pub fn log_event(event: &Event) {
         ComponentStopInitiated => debug!(component, "stopping"),
         ComponentStopSucceeded { duration } => info!(component, "stopped in {}", took(*duration)),
         ComponentStopFailed { duration, error } => {
-            error!(component, "failed to stop after {}: {}", took(*duration), error_details(error));
+            error!(component, "failed to stop after {}: {}", took(*duration), error.details());
         }
         ComponentStartSkipped { reason } => debug!(component, "start skipped ({})", reason.as_str()),
         ComponentStopSkipped { reason } => debug!(component, "stop skipped ({})", reason.as_str()),
 
-        ComponentFailed { error } => error!(component, "failed: {}", error_details(error)),
+        ComponentFailed { error } => error!(component, "failed: {}", error.details()),
         ComponentRestarted { duration } => info!(component, "restarted in {}", took(*duration)),
         ComponentReloaded { duration } => info!(component, "reloaded in {}", took(*duration)),
-        ComponentReloadFailed { error, .. } => error!(component, "failed to reload: {}", error_details(error)),
+        ComponentReloadFailed { error, .. } => error!(component, "failed to reload: {}", error.details()),
+        // A set may have thousands as it starts.
+        PluginAdded => debug!(component, "added"),
+        PluginRemoved => info!(component, "removed"),
+        PluginRefused { error } => warn!(component, "refused: {}", error.details()),
         Listening { address } => info!(component, "listening on http://{address}"),
         HookFinished { kind, hook, ok: true, duration, .. } => {
             info!(component, "{} hook {hook} finished in {}", kind.as_str(), took(*duration));
         }
         HookFinished { kind, hook, error, duration, .. } => {
-            let why = error.as_ref().map_or("it timed out".to_owned(), error_details);
+            let why = error.as_ref().map_or("it timed out".to_owned(), Error::details);
             warn!(component, "{} hook {hook} failed after {}: {why}", kind.as_str(), took(*duration));
         }
         DrainPhaseFinished { phase, duration, timed_out: false } => {
@@ -64,7 +68,7 @@ pub fn repeatable_size(event: &Event) -> Option<usize> {
     use EventKind::*;
     match &event.kind {
         ComponentFailed { error } | ComponentStartFailed { error, .. } | HookFinished { error: Some(error), .. } => {
-            Some(error_details(error).len())
+            Some(error.details().len())
         }
         HookFinished { hook, .. } => Some(hook.len()),
         ComponentRestarted { .. } => Some(0),
@@ -80,11 +84,4 @@ pub fn phase_name(phase: DrainPhase) -> &'static str {
         DrainPhase::ShutdownHooks => "shutdown hooks",
         _ => "drain",
     }
-}
-
-/// The message and the call that it ended, then the parts of an aggregate or the backtrace of a trap.
-pub fn error_details(error: &Error) -> String {
-    let parts = error.errors().iter().map(error_details).chain(error.backtrace().map(str::to_owned));
-    let call = error.call().map(|call| format!(" (in {call})")).unwrap_or_default();
-    parts.fold(format!("{error}{call}"), |text, part| format!("{text}\n{part}"))
 }

@@ -21,12 +21,16 @@ pub struct Record {
 }
 
 impl EventMetrics {
-    pub fn on_event(&mut self, event: &Event) {
+    /// The event of a member counts for its `set`, and only if it is a failure or an upgrade.
+    pub fn on_event(&mut self, event: &Event, set: Option<&str>) {
         use EventKind::*;
         let Self { system, components } = self;
-        let entry = components.entry(event.name.clone());
+        let entry = components.entry(set.unwrap_or(&event.name).to_owned());
         let component = || entry.or_default();
         match event.kind {
+            ComponentStartSucceeded { .. } | ComponentStopSucceeded { .. } | ComponentStopFailed { .. }
+                if set.is_some() => {}
+            ComponentReloadFailed { .. } if set.is_some() => component().failed_reloads += 1,
             SystemStartSucceeded { duration } => system.start = Some(duration),
             SystemStopSucceeded { duration } | SystemStopFailed { duration, .. } => system.stop = Some(duration),
             ComponentStartSucceeded { duration } => component().start = Some(duration),

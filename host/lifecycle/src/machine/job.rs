@@ -59,7 +59,7 @@ impl Machine {
         self.wake(id);
     }
 
-    pub(super) fn operation_id(&mut self) -> OperationId {
+    pub(super) fn operation_id(&self) -> OperationId {
         OperationId(self.ticket().0)
     }
 

@@ -23,6 +23,8 @@ mod version;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -127,7 +129,6 @@ pub(crate) struct Machine {
     /// The versions whose route may have changed in this step.
     edited: IndexSet<VersionId>,
     actions: VecDeque<Action>,
-    serial: u64,
     jitter: fastrand::Rng,
 }
 
@@ -167,7 +168,6 @@ impl Machine {
             deadlines: HashMap::new(),
             edited: IndexSet::new(),
             actions: VecDeque::new(),
-            serial: STOP.0,
             jitter: fastrand::Rng::new(),
         }
     }
@@ -256,9 +256,10 @@ impl Machine {
         self.actions.extend(tickets.into_iter().map(|ticket| Action::Reply(ticket, result.clone())));
     }
 
-    pub fn ticket(&mut self) -> Ticket {
-        self.serial += 1;
-        Ticket(self.serial)
+    /// No two machines give the same, since a call takes its operation from one system into the pools of another.
+    pub fn ticket(&self) -> Ticket {
+        static SERIAL: AtomicU64 = AtomicU64::new(STOP.0 + START.0 + 1);
+        Ticket(SERIAL.fetch_add(1, Relaxed))
     }
 
     fn wake(&mut self, id: OperationId) {

@@ -93,6 +93,13 @@ impl Error {
         &self.message
     }
 
+    /// The message and the call that it ended, then the parts of an aggregate or the backtrace of a trap.
+    pub fn details(&self) -> String {
+        let parts = self.errors.iter().map(Self::details).chain(self.backtrace().map(str::to_owned));
+        let call = self.call().map(|call| format!(" (in {call})")).unwrap_or_default();
+        parts.fold(format!("{self}{call}"), |text, part| format!("{text}\n{part}"))
+    }
+
     /// The parts of an aggregate, in declared order. Empty for every other kind.
     pub fn errors(&self) -> &[Self] {
         &self.errors

@@ -126,6 +126,12 @@ pub enum EventKind {
         duration: Duration,
         error: Error,
     },
+    /// A plugin set has a new member.
+    PluginAdded,
+    /// A member has left its set.
+    PluginRemoved,
+    /// A member's file or settings were not accepted, or it did not start.
+    PluginRefused { error: Error },
     /// A listener opened.
     Listening { address: SocketAddr },
     /// A warm-up, drain or shutdown hook ended in all the component's instances, or was late.

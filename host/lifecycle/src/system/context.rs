@@ -14,7 +14,7 @@ use super::{InFlight, Traffic, Value};
 use crate::machine::{Cause, Dependency, Input, InstanceId};
 use crate::order::Order;
 use crate::pool::OperationId;
-use crate::{BoxError, Error, ErrorKind, Hook, HookCall, HookKind, Signal, SystemState, defaults};
+use crate::{BoxError, Error, ErrorKind, Event, Hook, HookCall, HookKind, Signal, SystemState, defaults};
 
 /// One instance's link to its system. Keep a clone for as long as the instance lives.
 #[derive(Clone)]
@@ -159,6 +159,11 @@ impl Context {
             let has_clients = engine.system_state() == SystemState::Starting && engine.requests_in_flight() > 0;
             engine.handle(Input::Report { instance: self.0.id, error, cause, has_clients });
         }
+    }
+
+    /// Adds an event to its system's stream.
+    pub fn emit(&self, event: Event) {
+        self.0.traffic.emit(event);
     }
 
     /// Runs background work for this instance. An error or a panic is a [`fail`](Self::fail).

@@ -45,7 +45,11 @@ impl Traffic {
 
     /// Emits `listening`.
     pub fn listening(&self, address: SocketAddr) {
-        self.0.bus.emit(Event::new(self.name(), EventKind::Listening { address }));
+        self.emit(Event::new(self.name(), EventKind::Listening { address }));
+    }
+
+    pub(crate) fn emit(&self, event: Event) {
+        self.0.bus.emit(event);
     }
 
     /// The component's name.

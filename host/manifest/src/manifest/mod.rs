@@ -11,10 +11,10 @@ use indexmap::IndexMap;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::parse::{Context, Expanded, Inputs, Node, Secret, Value, unknown};
-use crate::settings::Document;
 use crate::settings::component::Settings;
 use crate::settings::order::{Order, Position};
 use crate::settings::system::{Admin, Engine, Shutdown, Timeouts};
+use crate::settings::{self, Document};
 use crate::source::Source;
 
 const MAX_COMPONENTS: usize = 10_000;
@@ -35,7 +35,7 @@ pub struct Manifest {
     pub timeouts: Timeouts,
     /// `system.order`. The top is always a sequence.
     pub order: Order,
-    /// The components by name, in the order in which `order` names them.
+    /// The components and the plugin sets by name, in the order in which `order` names them.
     pub components: IndexMap<String, Component>,
     /// `[admin]`.
     pub admin: Admin,
@@ -57,7 +57,7 @@ pub struct Manifest {
 pub struct Component {
     /// The name of its table.
     pub name: String,
-    /// It has a grant, is a store, or names a guarded component in `uses`. Only those that name it can reach it.
+    /// It has a grant, is a store or a set, or names a guarded component in `uses`. Only those that name it can reach it.
     pub guarded: bool,
     /// Its keys.
     pub settings: Settings,
@@ -75,10 +75,11 @@ impl Manifest {
         if let Some(extra) = root.child("components").entries().nth(MAX_COMPONENTS) {
             return Err(extra.key_error(format!("a system may have at most {MAX_COMPONENTS} components")));
         }
-        let Document { system, components: tables, admin, shutdown, engine } = Document::read(&root)?;
+        let Document { system, components: mut tables, plugins, admin, shutdown, engine } = Document::read(&root)?;
         cx.checkpoint()?;
 
-        let as_written = root.child("components").entries().map(|table| Order::Component(table.key.to_owned()));
+        tables.extend(plugins.into_iter().map(|(name, set)| (name, set.0)));
+        let as_written = settings::tables(&root).into_iter().map(|table| Order::Component(table.key.to_owned()));
         let order = system.order.unwrap_or_else(|| Order::Sequence(as_written.collect()));
         let Expanded { inputs, secrets, empty_files, .. } = cx.expanded.take();
         let manifest = Self {
@@ -144,7 +145,11 @@ impl Manifest {
 
     /// An error that points at a component's dotted `key`, such as `allow.write`, or as near to it as the file goes.
     pub fn diagnostic(&self, component: &str, key: &str, message: impl Into<String>) -> Diagnostic {
-        self.source.at_key(["components", component].into_iter().chain(key.split('.')), message)
+        let is_set = self.components.get(component).is_some_and(|it| it.settings.set().is_some());
+        self.source.at_key(
+            [if is_set { "plugins" } else { "components" }, component].into_iter().chain(key.split('.')),
+            message,
+        )
     }
 
     /// An error that points at a dotted `key` outside the components, such as `admin.listen`.
@@ -159,7 +164,7 @@ pub fn arrange(order: &Order, mut tables: BTreeMap<String, Settings>) -> IndexMa
     for (name, position) in order.positions() {
         let (name, settings) = tables.remove_entry(name).expect("the order names each component once");
         let mut used = settings.uses.iter().flatten().filter_map(|name| components.get(name));
-        let guarded = !settings.allow.is_empty() || used.any(|it| it.guarded);
+        let guarded = !settings.allow.is_empty() || settings.set().is_some() || used.any(|it| it.guarded);
         components.insert(name.clone(), Component { name, guarded, settings, position });
     }
     components

@@ -7,6 +7,7 @@ use super::Manifest;
 use crate::diagnostic::Result;
 use crate::parse::Node;
 use crate::settings::order::no_such_component;
+use crate::settings::{self, component::Link};
 
 const MAX_TOTAL_INSTANCES: u32 = 16_384;
 
@@ -15,11 +16,12 @@ pub fn check(manifest: &Manifest, root: &Node<'_>) {
     let mut listeners = HashMap::new();
     cx.keep(claim(&mut listeners, "admin", manifest.admin.listen, &root.child("admin")));
     let mut instances = 0;
-    for table in root.child("components").entries() {
+    for table in settings::tables(root) {
         let user = table.key;
         let settings = &manifest.components[user].settings;
         table.child("uses").items().for_each(|item| _ = cx.keep(earlier(manifest, user, &item)));
         table.child("links").entries().for_each(|entry| _ = cx.keep(link(manifest, user, &entry)));
+        table.child("allow").child("plugins").items().for_each(|item| _ = cx.keep(set(manifest, &item)));
         cx.keep(claim(&mut listeners, user, settings.listen, &table));
         instances += settings.instances.unwrap_or(1);
         if instances > MAX_TOTAL_INSTANCES {
@@ -32,7 +34,9 @@ pub fn check(manifest: &Manifest, root: &Node<'_>) {
 /// The component that `node` names, which has started before `user`.
 fn earlier(manifest: &Manifest, user: &str, node: &Node<'_>) -> Result<String> {
     let name = node.text()?;
-    if manifest.is_before(&name, user) {
+    if name != user && is_set(manifest, &name) && is_set(manifest, user) {
+        return Err(node.error("a set cannot use another").help("put a component between them"));
+    } else if manifest.is_before(&name, user) {
         return Ok(name);
     }
     Err(if !manifest.components.contains_key(&name) {
@@ -49,8 +53,22 @@ fn earlier(manifest: &Manifest, user: &str, node: &Node<'_>) -> Result<String> {
     })
 }
 
+fn is_set(manifest: &Manifest, name: &str) -> bool {
+    manifest.components.get(name).is_some_and(|it| it.settings.set().is_some())
+}
+
+fn set(manifest: &Manifest, node: &Node<'_>) -> Result<()> {
+    let name = node.text()?;
+    let error =
+        || node.error(format!("there is no set named `{name}`")).help(format!("add a `[plugins.{name}]` table"));
+    is_set(manifest, &name).then_some(()).ok_or_else(error)
+}
+
 fn link(manifest: &Manifest, user: &str, entry: &Node<'_>) -> Result<()> {
-    let provider = earlier(manifest, user, entry)?;
+    let provider = earlier(manifest, user, &Link::provider_of(entry))?;
+    if entry.child("set").is_set() {
+        set(manifest, &entry.child("set"))?;
+    }
     if manifest.may_use(user, &provider) {
         return Ok(());
     }

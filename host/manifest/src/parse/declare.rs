@@ -7,7 +7,7 @@
 /// [FLAG] field_name: TYPE = DEFAULT => READER;
 /// ```
 ///
-/// The key is the field's name with `-` for `_`. `FLAG` is a flag of `Key`, such as `required`. With no `DEFAULT` or
+/// The key is the field's name with `-` for `_`. Each `FLAG` is a flag of `Key`, such as `required`. With no `DEFAULT` or
 /// `READER`, the type's own `Default` and `Value` apply. After the struct, `or TYPE` accepts a scalar in place of the
 /// table, and `then FUNCTION` applies the rules between its keys.
 macro_rules! table {
@@ -15,7 +15,7 @@ macro_rules! table {
         $(#[$meta:meta])*
         pub struct $table:ident {$(
             $(#[doc = $doc:literal])+
-            $([$flag:ident])? $field:ident: $type:ty $(= $default:expr)? $(=> $read:expr)?;
+            $([$flag:ident])* $field:ident: $type:ty $(= $default:expr)? $(=> $read:expr)?;
         )+}
         $(or $scalar:ident)? $(then $finish:path)?
     ) => {
@@ -34,7 +34,7 @@ macro_rules! table {
             /// The key of each field.
             struct Keys { $($field: Key),+ }
             const KEY: Keys = Keys {$($field: Key {
-                $($flag: true,)?
+                $($flag: true,)*
                 ..Key::new(const_format::str_replace!(stringify!($field), "_", "-"), <$type>::SHAPE, &[$($doc),+])
             }),+};
             const KEYS: &[Key] = &[$(KEY.$field),+];

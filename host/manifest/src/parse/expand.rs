@@ -95,6 +95,7 @@ impl Node<'_> {
     pub fn secret(&self) -> Result<Secret> {
         match self.value() {
             Some(DeValue::String(text)) => self.expand(text, Use::Secret),
+            Some(DeValue::Table(_)) if self.cx.options.is_literal => Err(self.expected("a scalar")),
             Some(DeValue::Table(_)) => self.child("file").file_text(),
             _ => self.scalar("a scalar, or `{ file = \"path\" }`"),
         }
@@ -121,7 +122,7 @@ impl Node<'_> {
 
     fn expand(&self, mut rest: &str, usage: Use) -> Result<String> {
         let mut expanded = String::new();
-        while let Some((before, after)) = rest.split_once("${") {
+        while let Some((before, after)) = rest.split_once("${").filter(|_| !self.cx.options.is_literal) {
             expanded.push_str(before);
             if before.ends_with('$') {
                 expanded.push('{');

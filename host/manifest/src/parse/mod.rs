@@ -28,6 +28,8 @@ pub struct Options {
     pub natives: BTreeSet<String>,
     pub variables: Option<HashMap<String, String>>,
     pub skip_secrets: bool,
+    /// The text is a stranger's, so it reaches no variable and no file.
+    pub is_literal: bool,
 }
 
 /// What reading one manifest needs, and what it gathers.

@@ -32,6 +32,11 @@ impl<'a> Node<'a> {
         self.value.is_some()
     }
 
+    /// Where its key is in the file.
+    pub fn offset(&self) -> usize {
+        self.key_span.start
+    }
+
     /// An error that points at the value.
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
         self.cx.source.at(self.value.map_or(self.key_span.clone(), Spanned::span), message)

@@ -7,10 +7,18 @@ use crate::diagnostic::{Diagnostic, nearest};
 use crate::shape::{Key, Shape};
 
 pub fn check(root: &Node<'_>, shape: Shape) {
-    walk(root, shape, shape);
+    for entry in root.entries() {
+        match shape.child(entry.key) {
+            Some(inner) => walk(&entry, inner, (shape, entry.key)),
+            None => root.cx.report(unknown(&entry, shape.keys(), (shape, ""))),
+        }
+    }
 }
 
-fn walk(node: &Node<'_>, shape: Shape, root: Shape) {
+/// The whole file's shape, and the key at its top that is being walked.
+type Root<'a> = (Shape, &'a str);
+
+fn walk(node: &Node<'_>, shape: Shape, root: Root<'_>) {
     match (shape, node.value()) {
         (Shape::List(inner), Some(DeValue::Array(_))) => node.items().for_each(|item| walk(&item, *inner, root)),
         (Shape::List(_), _) => node.cx.report(node.expected("an array").help("put it in brackets: `[…]`")),
@@ -25,7 +33,7 @@ fn walk(node: &Node<'_>, shape: Shape, root: Shape) {
         }
         (Shape::Map(_) | Shape::Table(_), _) => {
             let help = match (node.key, shape.keys()) {
-                ("components", _) => "write a `[components.NAME]` table for each".to_owned(),
+                (key @ ("components" | "plugins"), _) => format!("write a `[{key}.NAME]` table for each"),
                 (key @ ("read" | "write"), _) => format!(r#"write `allow.{key} = {{ "/guest/path" = "host/path" }}`"#),
                 (key, []) => format!(r#"write `{key} = {{ name = "value" }}`"#),
                 (key, [first, ..]) => format!("write `{key} = {{ {} = … }}`", first.name),
@@ -44,10 +52,12 @@ fn nested_value(value: &Node<'_>, entry: &Node<'_>) -> Diagnostic {
         .help(format!("for a name with a dot in it, use quotes: `\"{outer}.{inner}\" = …`"))
 }
 
-fn unknown(entry: &Node<'_>, known: &[Key], root: Shape) -> Diagnostic {
+fn unknown(entry: &Node<'_>, known: &[Key], (root, top): Root<'_>) -> Diagnostic {
     let error = entry.key_error(format!("unknown key `{}`", entry.key));
     let mut homes = Vec::new();
     find_homes(entry.key, root, "", &mut homes);
+    // Sets and components have most of their keys in common.
+    homes.retain(|home| !home.starts_with(if top == "plugins" { "`[components" } else { "`[plugins" }));
     let near = nearest(entry.key, known.iter().map(|key| key.name)).unwrap_or_default();
     let error = error.help(format!("the nearest known key here is `{near}`"));
     if homes.is_empty() {

@@ -1,7 +1,8 @@
 //! A component's `allow` table.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::diagnostic::Result;
@@ -27,6 +28,8 @@ table! {
         read: Vec<Folder>;
         /// Folders that it may read and write, from the guest's path to the host's.
         write: Vec<Folder>;
+        /// Plugin sets that it may change.
+        plugins: BTreeSet<String>;
     } then reject_duplicates
 }
 
@@ -45,6 +48,22 @@ pub struct Folder {
     pub guest: String,
     /// Absolute, but not yet known to exist, and with symbolic links unresolved.
     pub host: PathBuf,
+}
+
+/// In a set's grant of a folder, this stands for the member's name.
+const PLUGIN: &str = "{plugin}";
+
+impl Folder {
+    /// As much of the host's path as is the same for every member of a set.
+    pub fn shared_part(&self) -> &Path {
+        self.host.ancestors().find(|path| !path.to_string_lossy().contains(PLUGIN)).unwrap_or(&self.host)
+    }
+
+    pub(crate) fn fill_in(&mut self, member: &str) {
+        self.guest = self.guest.replace(PLUGIN, member);
+        let part = |part: &OsStr| part.to_str().map_or(part.to_owned(), |text| text.replace(PLUGIN, member).into());
+        self.host = self.host.iter().map(part).collect();
+    }
 }
 
 values! {

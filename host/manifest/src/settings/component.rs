@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::allow::Allow;
+use super::set::Set;
 use super::system::{self, Timeouts};
 use crate::diagnostic::Result;
 use crate::parse::declare::{choice, table};
 use crate::parse::value::MAX_COUNT;
 use crate::parse::{Node, Secret, Value};
-use crate::shape::Shape;
+use crate::shape::{Key, Shape};
 
 const MAX_INSTANCES: u32 = 4096;
 /// One page of Wasm memory.
@@ -21,51 +23,95 @@ table! {
     /// A component's keys, with defaults filled in. Equality ignores where and how they were written.
     pub struct Settings {
         /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`. An embedder can also offer `builtin:NAME`.
-        [required] wasm: Wasm = Wasm::File(PathBuf::new());
+        [required] [alone] wasm: Wasm = Wasm::File(PathBuf::new());
         /// Refuse any other content.
         ///
         /// It is held as 64 lower-case hexadecimal digits.
-        sha256: Option<String> => Node::sha256;
+        [alone] sha256: Option<String> => Node::sha256;
         /// Limits on its start and its stop. Default: the system's, or else 60s and 10s.
         timeouts: Timeouts;
         /// Overrides the guest's `abortable` export.
-        abortable: Option<bool>;
+        [alone] abortable: Option<bool>;
         /// From the abort signal to the kill. Default: 500ms.
-        abort_grace: Duration = Duration::from_millis(500) => Node::duration;
+        [alone] abort_grace: Duration = Duration::from_millis(500) => Node::duration;
         /// Values for the guest. Never logged.
         config: BTreeMap<String, Secret>;
         /// The guest's environment. Never logged.
         env: BTreeMap<String, Secret> => |it| it.map(variable);
         /// The guest's arguments. Never logged.
-        args: Vec<Secret>;
+        [alone] args: Vec<Secret>;
         /// The earlier components that it may see, call and link to. Default: every earlier one that is not guarded.
         uses: Option<BTreeSet<String>>;
         /// Which component provides an interface, where several export it.
         ///
         /// An interface is named with or without its version.
-        links: BTreeMap<String, String>;
+        links: BTreeMap<String, Link>;
         /// The size of its pool. Default: 1.
         instances: Option<u32> => |it| it.count(1..=MAX_INSTANCES);
         /// Serve its `wasi:http` handler at this address. Port 0 picks a free one.
-        listen: Option<SocketAddr>;
+        [alone] listen: Option<SocketAddr>;
         /// For a `wasi:cli/run` command. Default: once.
-        run: Option<Run>;
+        [alone] run: Option<Run>;
         /// What follows a failure after the start. Default: restart.
-        on_failure: OnFailure;
+        [alone] on_failure: OnFailure;
         /// The pace of restarts, and when to give up.
         restart: Restart;
         /// How a new version takes over. Default: overlap.
-        reload: Reload;
+        [alone] reload: Reload;
         /// When to replace an instance with a new one. Default: never.
         recycle: Recycle;
         /// Whether the system waits for it and fails with it. Default: true.
-        critical: bool = true;
+        [alone] critical: bool = true;
         /// Grants. A component with any is guarded.
         allow: Allow;
         /// What one instance may take.
-        limits: Limits;
+        [alone] limits: Limits;
         /// Trust for `allow.http` and `wasi:tls`.
         tls: Tls;
+    }
+}
+
+impl Settings {
+    /// The keys that only a plugin set has, if this is one. The others are then those of each member.
+    pub fn set(&self) -> Option<&Set> {
+        if let Wasm::Set(set) = &self.wasm { Some(set) } else { None }
+    }
+
+    /// The folders that the host or its guests write to, each with its key.
+    pub fn written_folders(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let granted = self.allow.write.iter().map(|folder| ("allow.write", folder.shared_part()));
+        granted.chain(self.set().map(|set| ("folder", &*set.folder)))
+    }
+}
+
+/// A value of `links`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Link {
+    /// A component or a set.
+    pub provider: String,
+    /// For a set, the interface of its members that the import calls.
+    pub export: Option<String>,
+}
+
+impl Link {
+    pub(crate) fn provider_of<'a>(node: &Node<'a>) -> Node<'a> {
+        if node.value().is_some_and(|value| value.is_table()) { node.child("set") } else { node.clone() }
+    }
+}
+
+impl Value for Link {
+    const SHAPE: Shape = Shape::TableOr(
+        &[
+            Key { required: true, ..Key::new("set", Shape::Text, &["A plugin set."]) },
+            Key::new("export", Shape::Text, &["The interface of its members that the import calls."]),
+        ],
+        &Shape::Text,
+    );
+
+    fn read(node: &Node<'_>) -> Result<Self> {
+        let export = Some(node.child("export")).filter(Node::is_set).map(|it| it.text()).transpose()?;
+        Ok(Self { provider: Self::provider_of(node).text()?, export })
     }
 }
 
@@ -76,13 +122,25 @@ pub fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-pub fn read(table: &Node<'_>) -> Result<Settings> {
-    let name = table.key;
+/// Checks the name of a component's or a set's table.
+pub fn check_table(table: &Node<'_>) -> Result<()> {
+    let (name, sets) = (table.key, Node::root(table.cx).child("plugins"));
     let bad_name = |why| table.key_error(why).help("choose another name");
     check_name(name).map_err(bad_name)?;
-    if table.cx.options.natives.contains(name) {
-        return Err(bad_name(format!("a native component is named `{name}` already")));
+    match name.split_once('/') {
+        _ if table.cx.options.natives.contains(name) => {
+            Err(bad_name(format!("a native component is named `{name}` already")))
+        }
+        Some((set, _)) if sets.child(set).is_set() => {
+            Err(bad_name(format!("names that begin with `{set}/` are those of the members of that set")))
+        }
+        _ => Ok(()),
     }
+}
+
+pub fn read(table: &Node<'_>) -> Result<Settings> {
+    let name = table.key;
+    check_table(table)?;
     if !table.child("wasm").is_set() {
         let error = table.key_error(format!("the component `{name}` has no `wasm`"));
         return Err(error.help(format!("add a line such as `wasm = \"{name}.wasm\"`")));
@@ -109,6 +167,9 @@ pub enum Wasm {
     /// The name of a native provider, without the `builtin:`.
     #[display("builtin:{_0}")]
     Builtin(String),
+    /// The members of a plugin set.
+    #[display("{}", _0.folder.display())]
+    Set(Arc<Set>),
 }
 
 impl Value for Wasm {
@@ -224,7 +285,7 @@ table! {
 }
 
 /// A share of one core, in thousandths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Share(u32);
 
 impl Share {

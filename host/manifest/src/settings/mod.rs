@@ -3,11 +3,13 @@
 pub mod allow;
 pub mod component;
 pub mod order;
+pub mod set;
 pub mod signal;
 pub mod system;
 
 use std::collections::BTreeMap;
 
+use crate::parse::Node;
 use crate::parse::declare::table;
 
 table! {
@@ -17,6 +19,8 @@ table! {
         system: system::System;
         /// One table for each component.
         [reloadable] components: BTreeMap<String, component::Settings> => |it| it.map(component::read);
+        /// One table for each plugin set.
+        [reloadable] plugins: BTreeMap<String, set::SetTable>;
         /// Health, status, metrics and control.
         admin: system::Admin;
         /// Signals and the drain.
@@ -24,4 +28,11 @@ table! {
         /// How components are compiled.
         engine: system::Engine;
     }
+}
+
+/// The tables of the components and the sets, as they come in the file.
+pub fn tables<'a>(root: &Node<'a>) -> Vec<Node<'a>> {
+    let mut tables: Vec<_> = root.child("components").entries().chain(root.child("plugins").entries()).collect();
+    tables.sort_by_key(Node::offset);
+    tables
 }

@@ -68,7 +68,7 @@ impl Value for Order {
         if !node.value().is_some_and(DeValue::is_array) {
             return Err(node.expected(r#"an array, such as ["db", ["mail", "sms"], "api"]"#));
         }
-        let mut placed = Node::root(node.cx).child("components").entries().map(|table| (table.key, false)).collect();
+        let mut placed = super::tables(&Node::root(node.cx)).iter().map(|table| (table.key, false)).collect();
         let errors_before = node.cx.errors.borrow().len();
         let order = group(node, 0, &mut placed)?;
         // A misspelt name leaves its component out too, and one error is enough for that.

@@ -2,6 +2,7 @@ mod diagnostics;
 mod grants;
 mod properties;
 mod reloads;
+mod sets;
 mod values;
 
 use std::collections::BTreeSet;

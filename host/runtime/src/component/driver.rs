@@ -89,7 +89,9 @@ impl cotillion_lifecycle::Instance for Started {
     fn admit(&self) {
         self.instance.pool().open(&self.instance);
         self.version.triggers.iter().for_each(|trigger| trigger.admit(&self.instance));
-        self.instance.count_age();
+        if self.version.definition.kind() != crate::plan::Kind::Set {
+            self.instance.count_age();
+        }
     }
 
     fn drain(&self) -> BoxFuture<'static, ()> {

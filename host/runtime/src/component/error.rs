@@ -108,6 +108,7 @@ impl From<Unanswered> for CallError {
             Failure::Crashed => Self::Crashed(text),
             Failure::TimedOut => Self::TimedOut,
             Failure::TooLarge => Self::TooLarge,
+            Failure::NotCallable => Self::NotCallable,
         }
     }
 }

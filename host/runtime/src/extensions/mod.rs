@@ -2,4 +2,5 @@
 
 pub(crate) mod handover;
 pub(crate) mod lifecycle;
+pub(crate) mod plugins;
 pub(crate) mod wasi;

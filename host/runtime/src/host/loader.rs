@@ -10,18 +10,20 @@ use std::time::{Duration, Instant};
 use futures::{FutureExt, StreamExt, stream};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::linker::Linkers;
 use super::{Inspection, Plan};
 use crate::error::LoadError;
 use crate::extensions::handover::Handover;
 use crate::extensions::lifecycle::Lifecycle;
+use crate::extensions::plugins::Plugins;
 use crate::extensions::wasi::Wasi;
 use crate::instance::{AnyExtension, Extension};
 use crate::link::{AnyProvider, Provider};
 use crate::manifest::{self, Cpu, Diagnostic, Manifest, Wasm};
 use crate::plan::{Code, Kind, diagnose};
-use crate::program::{Cache, Compiler, Engines, Flavor, Location, Options, Program, Source, Toolchain};
+use crate::program::{Cache, Compiler, Engines, Flavor, Location, Options, Program, Source, Toolchain, compile_slots};
 use crate::telemetry::Secrets;
 use crate::triggers::http::Ports;
 
@@ -30,7 +32,7 @@ use crate::triggers::http::Ports;
 #[must_use]
 pub struct Loader {
     pub(super) cache_dir: PathBuf,
-    progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
+    pub(super) progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
     extensions: Vec<Arc<dyn AnyExtension>>,
     pub(super) providers: BTreeMap<String, Arc<dyn AnyProvider>>,
     pub(super) traced: bool,
@@ -114,10 +116,13 @@ impl Loader {
         Ok(Plan::new(platform, manifest, &codes, None)?)
     }
 
-    /// Fills the cache. The manifest's folders and certificates need not exist.
+    /// Fills the cache, for the members of plugin sets too. The manifest's folders and certificates need not exist.
     pub async fn compile(&self, manifest: &Manifest) -> Result<(), Diagnostic> {
         let platform = Platform::new(self, manifest.engine);
         platform.codes(manifest, Vec::new()).await?;
+        for (name, component) in &manifest.components {
+            platform.compile_members(name, &component.settings).await;
+        }
         platform.toolchain.cache.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))
     }
 
@@ -170,7 +175,8 @@ impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { admin_port: admin_port.clone() };
-        let own: [Arc<dyn AnyExtension>; 3] = [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Handover::default())];
+        let own: [Arc<dyn AnyExtension>; _] =
+            [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Handover::default()), Arc::new(Plugins)];
         let manifest::Engine { reservation, compile_memory, cpu, .. } = settings;
         let engines = Engines::new(Options { reservation, is_portable: cpu == Cpu::Baseline, compile_memory });
         let platform = Arc::new(Self {
@@ -195,18 +201,17 @@ impl Platform {
         manifest: &Manifest,
         mut kept: Vec<Option<Code>>,
     ) -> Result<Vec<Code>, Problems> {
-        self.by_digest.lock().retain(|_, slot| slot.try_lock().map_or(true, |program| program.strong_count() > 0));
         kept.resize(manifest.components.len(), None);
         let mut first_users = IndexMap::new();
         for ((name, component), _) in manifest.components.iter().zip(&kept).filter(|(_, kept)| kept.is_none()) {
             first_users.entry(source_of(component)).or_insert(name);
         }
+        let slots = &Semaphore::new(compile_slots());
         let loads: Vec<_> = (first_users.iter().enumerate())
-            .map(|(index, (_, name))| self.code(&manifest.components[*name]).map(move |it| (index, it)))
+            .map(|(index, (_, name))| self.code(&manifest.components[*name], slots).map(move |it| (index, it)))
             .collect();
-        let at_once = std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1);
         // Out of order, so that one slow file does not hold up those after it.
-        let loaded: BTreeMap<_, _> = stream::iter(loads).buffer_unordered(at_once).collect().await;
+        let loaded: BTreeMap<_, _> = stream::iter(loads).buffer_unordered(compile_slots()).collect().await;
 
         let (mut by_source, mut problems) = (HashMap::new(), Problems::default());
         for ((source, name), loaded) in first_users.into_iter().zip(loaded.into_values()) {
@@ -220,12 +225,13 @@ impl Platform {
         Ok(kept.into_iter().zip(manifest.components.values()).map(code).collect())
     }
 
-    async fn code(&self, component: &manifest::Component) -> Result<Code, LoadError> {
+    async fn code(&self, component: &manifest::Component, slots: &Semaphore) -> Result<Code, LoadError> {
         let (name, (wasm, sha256)) = (component.name.as_str(), source_of(component));
         let progress = |done, total| (self.loader.progress)(Progress::Pulling { component: name, done, total });
         let location = match wasm {
             Wasm::File(path) => Location::File(path),
             Wasm::Oci(reference) => Location::Registry(reference, &self.loader.cache_dir, &progress),
+            Wasm::Set(_) => return Ok(Code::Set),
             Wasm::Builtin(name) => {
                 let known: Vec<_> = self.loader.providers.keys().map(|name| format!("builtin:{name}")).collect();
                 let help =
@@ -236,20 +242,43 @@ impl Platform {
                 return Ok(Code::Native(name.clone(), provider.exports()));
             }
         };
-        let source = Source::read(wasm.to_string(), location, sha256).await?;
-        let slot = self.by_digest.lock().entry(source.sha256.clone()).or_default().clone();
+        let source = Arc::new(Source::read(wasm.to_string(), location, sha256).await?);
+        self.program(name, source, (component.settings.limits.compile, slots), &*self.loader.progress)
+            .await
+            .map(Code::Wasm)
+    }
+
+    pub async fn program(
+        &self,
+        component: &str,
+        source: Arc<Source>,
+        limits: (Duration, &Semaphore),
+        progress: &(dyn Fn(Progress<'_>) + Send + Sync),
+    ) -> Result<Arc<Program>, LoadError> {
+        let slot = self.slot(&source.sha256);
         let mut slot = slot.lock().await;
         if let Some(program) = slot.upgrade() {
-            return Ok(Code::Wasm(program));
+            return Ok(program);
         }
-        (self.loader.progress)(Progress::Compiling { component: name });
-        let (began, limit) = (Instant::now(), component.settings.limits.compile);
+        progress(Progress::Compiling { component });
+        let began = Instant::now();
         let is_short_lived = |program: &Program| Kind::of(program, None).is_some_and(Kind::is_per_request);
-        let (program, cached) = self.toolchain.program(source, limit, is_short_lived).await?;
-        (self.loader.progress)(Progress::Compiled { component: name, cached, duration: began.elapsed() });
+        let (program, cached) = self.toolchain.program(source, limits, is_short_lived).await?;
+        progress(Progress::Compiled { component, cached, duration: began.elapsed() });
         let program = Arc::new(program);
         *slot = Arc::downgrade(&program);
-        Ok(Code::Wasm(program))
+        Ok(program)
+    }
+
+    fn slot(&self, sha256: &str) -> Arc<tokio::sync::Mutex<Weak<Program>>> {
+        let mut slots = self.by_digest.lock();
+        if slots.len() == slots.capacity() {
+            slots
+                .retain(|_, slot| Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.strong_count() > 0));
+            let used = slots.len();
+            slots.reserve(used);
+        }
+        slots.entry(sha256.to_owned()).or_default().clone()
     }
 }
 

@@ -3,6 +3,7 @@
 mod inspection;
 mod linker;
 mod loader;
+mod members;
 mod plan;
 mod reload;
 mod steps;
@@ -21,6 +22,8 @@ pub use self::loader::{Loader, Progress};
 pub use self::plan::Plan;
 pub use self::reload::{ReloadError, Reloaded, Reloading};
 pub use self::steps::shutdown_time;
+use crate::component::Version;
+use crate::sets::PluginSet;
 use crate::telemetry::Stats;
 
 /// The system that a [`Plan`] describes, with reloads and figures. Clones are the same host.
@@ -58,15 +61,26 @@ impl Host {
         self.0.plan.read().clone()
     }
 
-    /// Each component's figures, in the plan's order.
+    /// Each component's figures, in the plan's order. Those of a plugin set are the totals of its members.
     pub fn stats(&self) -> Vec<Stats> {
-        self.plan().entries.iter().map(|(name, version)| version.component.stats(name)).collect()
+        let stats = |(name, version): (&String, &Version)| match version.definition.get::<PluginSet>() {
+            Some(set) => set.stats(),
+            None => version.component.stats(name),
+        };
+        self.plan().entries.iter().map(stats).collect()
+    }
+
+    /// The plugin set of this name.
+    pub fn plugins(&self, set: &str) -> Option<PluginSet> {
+        self.plan().entries.get(set)?.definition.get().cloned()
     }
 
     /// Whether a component's `limits.log-rate` has room for a line about it. Ask before logging an event that it can cause
     /// at will. A line that is refused is counted as dropped.
     pub fn may_log(&self, component: &str, bytes: usize) -> bool {
-        self.plan().entries.get(component).is_none_or(|version| version.definition.log.admit_report(bytes))
+        let member = || component.split_once('/').and_then(|(set, name)| self.plugins(set)?.serving(name));
+        let definition = self.plan().entries.get(component).map(|version| version.definition.clone());
+        definition.or_else(member).is_none_or(|definition| definition.log.admit_report(bytes))
     }
 
     /// Says where the admin listener is, so that no grant with `*` for its port covers it.

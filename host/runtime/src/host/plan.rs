@@ -11,7 +11,7 @@ use crate::component::Version;
 use crate::instance::Definition;
 use crate::link::{Directory, Wiring};
 use crate::manifest::{Diagnostic, Manifest};
-use crate::plan::{self, Blueprint, Code, Planned, Resolver};
+use crate::plan::{self, Blueprint, Code, Kind, Planned, Resolver};
 
 /// A system that is ready to start. Give it to a [`Host`](crate::Host), or take its [`steps`](Self::steps).
 pub struct Plan {
@@ -56,7 +56,8 @@ impl Plan {
                 Err(errors) => errors.into_iter().for_each(|error| problems.add(&manifest, name, error)),
             }
         }
-        for (name, error) in plan::unsafe_writes(&manifest, &blueprints, &platform.loader.cache_dir) {
+        let unsafe_writes = plan::unsafe_writes(&manifest, &blueprints, &platform.loader.cache_dir);
+        for (name, error) in unsafe_writes.into_iter().chain(plan::shared_sets(&blueprints)) {
             problems.add(&manifest, name, error);
         }
 
@@ -70,8 +71,10 @@ impl Plan {
             let old = running.and_then(|plan| plan.entries.get(&name));
             let surroundings = Surroundings {
                 component: old.map(|old| old.component.clone()).unwrap_or_default(),
-                earlier: &entries,
+                provider: &|name| Some(entries.get(name)?.component.clone()),
                 excluded: misfits.get(&name).cloned().unwrap_or_default(),
+                old: old.map(|old| &*old.definition),
+                member: None,
             };
             let is_kept = |name: &String| entries.get(name).zip(running).is_some_and(|(it, plan)| plan.has(it));
             match platform.version(blueprint, surroundings) {
@@ -142,5 +145,7 @@ impl Plan {
 fn can_stand_for(running: &Definition, new: &Definition, is_kept: impl Fn(&String) -> bool) -> bool {
     new.blueprint.is_same(&running.blueprint)
         && !new.extensions.iter().zip(&running.extensions).any(|(new, old)| new.has_changed_since(old))
-        && running.get::<Wiring>().is_none_or(|wiring| wiring.keeps.lock().iter().all(is_kept))
+        && running.get::<Wiring>().is_none_or(|wiring| wiring.keeps.lock().iter().all(&is_kept))
+        // The members of a set were checked against its providers, and may keep their resources.
+        && (new.kind() != Kind::Set || new.blueprint.planned.links.iter().all(|link| is_kept(&link.provider)))
 }

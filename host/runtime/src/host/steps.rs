@@ -29,7 +29,9 @@ impl Plan {
             }
             let definition = &version.definition;
             let component = Component::driven(name, &definition.terms, Arc::new(version.clone()));
-            let is_callable = providers.contains(name) || definition.get().is_some_and(Wiring::is_callable);
+            let is_callable = providers.contains(name)
+                || definition.kind() == Kind::Set
+                || definition.get().is_some_and(Wiring::is_callable);
             let component = configure(component, definition.settings()).callable(is_callable);
             if definition.kind() == Kind::Command { component.without_stop() } else { component }
         })
@@ -67,7 +69,7 @@ pub(super) fn system(manifest: &Manifest, steps: Step) -> System {
         .expect("reading a manifest checks all that a definition needs")
 }
 
-fn configure(component: Component, settings: &Settings) -> Component {
+pub(super) fn configure(component: Component, settings: &Settings) -> Component {
     let mut backoff = Backoff::new(settings.restart.backoff, settings.restart.max_backoff);
     if let Some(limit) = settings.restart.limit {
         backoff = backoff.limit(limit, settings.restart.within);
@@ -85,6 +87,11 @@ fn configure(component: Component, settings: &Settings) -> Component {
             manifest::OnFailure::Exit => OnFailure::Exit,
             manifest::OnFailure::Ignore => OnFailure::Ignore,
         });
+    if settings.set().is_some() {
+        // These keys are for its members. Its own start only reads its folder, and is tried until it can.
+        component =
+            component.timeouts(Timeouts { start: None, stop: settings.timeouts.stop }).backoff(Backoff::default());
+    }
     if let Some(uses) = settings.uses.clone() {
         component = component.uses(uses);
     }

@@ -4,60 +4,78 @@ use std::any::Any;
 use std::sync::Arc;
 
 use cotillion_lifecycle::pool::{Terms, VersionId};
-use indexmap::IndexMap;
 
 use super::loader::Platform;
 use crate::component::{Component, Trigger, Version};
 use crate::error::LoadError;
-use crate::instance::{ComponentInfo, Cpu, Definition, Template};
+use crate::instance::{ComponentInfo, Cpu, Definition, Membership, Template};
 use crate::link::{Handle, Wiring};
 use crate::plan::{Blueprint, Code, Kind};
-use crate::telemetry::Log;
+use crate::sets::{PluginSet, SetTrigger};
+use crate::telemetry::{Journal, Log, Secrets};
 use crate::triggers::command::Command;
 use crate::triggers::http::{Handler, Http};
 use crate::triggers::service::Service;
 use crate::triggers::worker::Worker;
 
+/// How many calls may wait for a set that is being replaced.
+const SET_QUEUE: u32 = 1024;
+
 /// Where a version stands among the others.
 pub(super) struct Surroundings<'a> {
     pub component: Arc<Component>,
-    pub earlier: &'a IndexMap<String, Version>,
+    pub provider: &'a dyn Fn(&str) -> Option<Arc<Component>>,
     /// The older versions of its callers that its types do not fit.
     pub excluded: Vec<VersionId>,
+    /// The version that it is to replace.
+    pub old: Option<&'a Definition>,
+    pub member: Option<(Membership, Arc<Secrets>, Arc<Journal>)>,
 }
 
 impl Platform {
-    pub fn version(&self, blueprint: Blueprint, surroundings: Surroundings<'_>) -> Result<Version, LoadError> {
-        let Surroundings { component, earlier, excluded } = surroundings;
+    pub fn version(
+        self: &Arc<Self>,
+        blueprint: Blueprint,
+        surroundings: Surroundings<'_>,
+    ) -> Result<Version, LoadError> {
+        let Surroundings { component, provider, excluded, old, member } = surroundings;
         let (name, settings) = (&blueprint.planned.name.clone(), blueprint.settings.clone());
-        let (instances, queue_limit) = (settings.instances.unwrap_or(1), settings.limits.queue);
+        let (instances, queue_limit) = match blueprint.code {
+            Code::Set => (1, SET_QUEUE),
+            _ => (settings.instances.unwrap_or(1), settings.limits.queue),
+        };
+        let secrets = member.as_ref().map_or(&self.secrets, |(_, secrets, _)| secrets).clone();
+        let mut log = Log::new(name, settings.limits.log_rate, secrets, component.counters.clone(), self.loader.traced);
+        log.journal = member.as_ref().map(|(.., journal)| journal.clone());
         let mut definition = Definition {
             terms: Terms { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
             blueprint,
-            log: Log::new(
-                name,
-                settings.limits.log_rate,
-                self.secrets.clone(),
-                component.counters.clone(),
-                self.loader.traced,
-            ),
+            log: Arc::new(log),
             pool: component.pool.clone(),
             cpu: Cpu::new(component.permits.clone(), component.counters.clone(), settings.limits.cpu),
             template: None,
             extensions: Vec::new(),
             attachments: Vec::new(),
             value: None.into(),
+            membership: member.map(|(membership, ..)| membership),
         };
+        let bad_export = |error| LoadError::bad_export(&settings.wasm, &error);
         let triggers = match &definition.blueprint.code {
             Code::Native(provider, _) => vec![self.loader.providers[provider].clone().trigger()],
+            Code::Set => {
+                let wiring = Arc::new(Wiring::new(&definition, None, provider).map_err(bad_export)?);
+                let set = PluginSet::after(old.and_then(Definition::get), &definition, self.clone());
+                definition.attachments.extend([wiring.clone() as Arc<dyn Any + Send + Sync>, Arc::new(set.clone())]);
+                vec![boxed(wiring), boxed(SetTrigger::new(set))]
+            }
             Code::Wasm(program) => {
                 let template = self.template(program, &definition.blueprint)?;
                 let info = ComponentInfo { name, settings: &settings, log: &definition.log, template: &template };
                 definition.extensions =
                     self.extensions.iter().map(|it| it.configure(&info)).collect::<Result<_, _>>()?;
-                let triggers = self.triggers(&template, earlier, &mut definition);
+                let triggers = self.triggers(&template, provider, &mut definition);
                 definition.template = Some(template);
-                triggers.map_err(|error| LoadError::bad_export(&settings.wasm, &error))?
+                triggers.map_err(bad_export)?
             }
         };
         let value = Arc::new(Handle::hosted(component.clone()));
@@ -67,16 +85,11 @@ impl Platform {
     fn triggers(
         &self,
         template: &Template,
-        earlier: &IndexMap<String, Version>,
+        provider: &dyn Fn(&str) -> Option<Arc<Component>>,
         definition: &mut Definition,
     ) -> wasmtime::Result<Vec<Box<dyn Trigger>>> {
-        fn boxed(trigger: impl Trigger) -> Box<dyn Trigger> {
-            Box::new(trigger)
-        }
-        let (kind, links) = (definition.kind(), definition.blueprint.planned.links.iter());
-        // A provider that is missing here has an error of its own.
-        let links = links.filter_map(|link| Some((link, earlier.get(&link.provider)?.component.clone()))).collect();
-        let (wiring, handler) = (Arc::new(Wiring::new(template, kind.takes_calls(), links)?), Handler::new(template)?);
+        let kind = definition.kind();
+        let (wiring, handler) = (Arc::new(Wiring::new(definition, Some(template), provider)?), Handler::new(template)?);
         definition.attachments.push(wiring.clone());
         definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));
         let port = definition.settings().listen.map(|address| self.ports.get(address, definition.name()));
@@ -89,4 +102,8 @@ impl Platform {
         ];
         Ok(triggers.into_iter().flatten().collect())
     }
+}
+
+fn boxed(trigger: impl Trigger) -> Box<dyn Trigger> {
+    Box::new(trigger)
 }

@@ -48,7 +48,8 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub fn version(&self) -> VersionId {
-        self.instance.definition.terms.id
+        let definition = &self.instance.definition;
+        definition.membership.as_ref().map_or(definition.terms.id, |it| it.version)
     }
 
     pub fn borrower(&self) -> Borrower {

@@ -109,13 +109,18 @@ impl StoreData {
         let (due, is_late) = call.patience(&definition.settings().limits, onward.began, can_fail);
         onward.due = due;
         onward.caller = Some(Caller { instance: self.instance.clone(), task: call.task, blocks, is_late });
-        onward.operation = call.operation.or(Some(self.instance.context.operation()));
+        onward.operation = call.operation.or(Some(self.instance.outer_context().operation()));
         // An async instance's other tasks can end its reservations while this one waits.
         onward.reservations = match self.held.is_empty() || definition.is_async() {
             true => call.reservations.clone(),
             false => call.reservations.iter().chain(self.held.keys()).copied().collect(),
         };
         onward
+    }
+
+    /// The instance that made the call which `task` is serving.
+    pub(crate) fn caller(&mut self, task: Option<GuestTaskId>) -> Option<&Instance> {
+        Some(&self.call_of(task).caller.as_ref()?.instance)
     }
 
     pub(crate) fn borrower(&self, call: &CallContext) -> Borrower {

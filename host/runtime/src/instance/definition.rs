@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Pool, Terms};
+use cotillion_lifecycle::Context;
+use cotillion_lifecycle::pool::{Pool, Terms, VersionId};
 use parking_lot::Mutex;
 
 use super::{Configured, Cpu, Instance, Template};
@@ -18,13 +19,33 @@ pub(crate) struct Definition {
     /// Shared by every version of the component.
     pub pool: Arc<Pool<Instance>>,
     pub cpu: Cpu,
-    /// `None` for a native provider.
+    /// `None` for a native provider or a set.
     pub template: Option<Arc<Template>>,
     pub extensions: Vec<Configured>,
     /// What the layers above keep for each version, at most one of each type.
     pub attachments: Vec<Arc<dyn Any + Send + Sync>>,
     /// What its latest start returned.
     pub value: Mutex<Option<String>>,
+    pub membership: Option<Membership>,
+}
+
+/// What a member of a plugin set has of its set, which stands for it among the other components.
+pub(crate) struct Membership {
+    /// That of the set's instance.
+    pub context: Context,
+    /// The version of the set that its imports were checked against.
+    pub version: VersionId,
+    /// Its name within the set.
+    pub name: String,
+    /// How many members had this name before it.
+    pub generation: u64,
+}
+
+impl Membership {
+    /// What the names of its `wasi:keyvalue` buckets begin with in their store.
+    pub fn bucket_prefix(&self) -> String {
+        format!("plugins/{}/{}/{}/", self.context.name(), self.name, self.generation)
+    }
 }
 
 impl Definition {

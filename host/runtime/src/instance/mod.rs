@@ -38,13 +38,14 @@ pub(crate) use cpu::{Cpu, Permits};
 pub use data::StoreData;
 pub(crate) use deadline::{Deadline, Expiry, Watchdog};
 pub(crate) use death::{Death, Fate};
-pub(crate) use definition::Definition;
+pub(crate) use definition::{Definition, Membership};
 pub(crate) use extension::{AnyExtension, Configured};
 pub use extension::{ComponentInfo, Definer, Ending, Extension, ExtensionState, InstanceInfo};
 pub(crate) use guest::{Alone, Guest, Job};
 use store::GuestStore;
 pub(crate) use template::{Export, Linkable, Template};
 
+use crate::plan::Kind;
 use crate::telemetry::Busy;
 
 pub(crate) type Lease = pool::Lease<Instance>;
@@ -84,7 +85,7 @@ enum Runner {
     Exclusive(Mutex<Option<Box<GuestStore>>>),
     /// A task of the instance's own has the store, and keeps the guest's tasks going between calls.
     Concurrent(concurrent::Sender),
-    /// It has no store: it is native, or stands for the fresh instance that each call gets.
+    /// It has no store: it is native or a set, or stands for the fresh instance that each call gets.
     Storeless,
 }
 
@@ -115,7 +116,12 @@ impl Instance {
             // What cannot be instantiated should fail the start, rather than every request.
             instance.fresh().await?;
         }
-        let capacity = if matches!(instance.runner, Runner::Exclusive(_)) { 1 } else { MOST_AT_ONCE };
+        let capacity = match instance.runner {
+            Runner::Exclusive(_) => 1,
+            // Its members have their own limits, and slow ones must not fill it.
+            _ if instance.definition.kind() == Kind::Set => u32::MAX,
+            _ => MOST_AT_ONCE,
+        };
         let lease = instance.pool().add(instance.definition.terms.id, &instance, capacity);
         // An async instance's own tasks can have ended it already.
         instance.death.get().cloned().inspect(|_| _ = instance.pool().remove(&instance)).map_or(Ok(lease), Err)
@@ -170,6 +176,17 @@ impl Instance {
 
     pub fn name(&self) -> &str {
         self.definition.name()
+    }
+
+    /// Its link to the system that its providers are in.
+    #[inline]
+    pub fn outer_context(&self) -> &Context {
+        self.definition.membership.as_ref().map_or(&self.context, |it| &it.context)
+    }
+
+    /// Runs `then` once it has ended. A kill waits for that.
+    pub fn on_death(&self, then: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stores.track_future(self.dead.clone().cancelled_owned().then(|()| then)));
     }
 
     /// Says whether a death goes to the lifecycle as a failure. Returns the death if it has come already.

@@ -8,7 +8,8 @@ use futures::future::BoxFuture;
 
 use super::{Measure, Wiring, message_limit};
 use crate::component::{CallError, Component, Target, Unanswered, answer, enter, run};
-use crate::instance::{CallContext, Caller, Deadline, Definition, Export, Guest, Job, Subject};
+use crate::instance::{CallContext, Caller, Deadline, Definition, Export, Guest, Job, Lease, Subject};
+use crate::sets;
 use crate::telemetry::Trace;
 use crate::value::Bounded;
 
@@ -98,35 +99,76 @@ pub(crate) async fn call_by_handle(
     operation: String,
     payload: Vec<u8>,
 ) -> Result<Vec<u8>, CallError> {
-    let callable = |definition: &Definition| definition.get::<Wiring>()?.callable;
     callable(callee).ok_or(CallError::NotCallable)?;
-    let (measure, limit) =
-        (Measure::begin(callee, &mut context, || "call".to_owned()), message_limit(callee, &context));
-    measure.span.set("cotillion.operation", || callee.log.clean(&operation));
-    let fits = |size: usize| size as u64 <= limit;
-    let outcome = 'call: {
-        if !fits(operation.len() + payload.len()) {
-            break 'call Err(Unanswered::too_large(callee, limit));
-        }
-        let lease = match enter(Target::Component(callee), &mut context).await {
-            Ok(lease) => lease,
-            Err(unanswered) => break 'call Err(unanswered),
-        };
-        let Some(export) = callable(&lease.instance.definition) else { break 'call Ok(Err(CallError::NotCallable)) };
-        if operation.len() <= LONGEST_SHOWN {
-            context.subject = Subject::Operation(operation.as_str().into());
-        }
-        match answer(callee, lease, context, |lease, call| run(lease, call, Delivery(export, (operation, payload))))
-            .await
-        {
-            Ok((Ok(Bounded(Some(answer))),)) if fits(answer.len()) => Ok(Ok(answer)),
-            Ok((Err(Bounded(Some(error))),)) if fits(error.len()) => Ok(Err(CallError::Failed(error))),
-            Ok(_) => Err(Unanswered::too_large(callee, limit)),
+    let measure = begin(callee, &mut context, &operation);
+    let outcome = match check_size(callee, &context, &operation, &payload) {
+        Ok(()) => match enter(Target::Component(callee), &mut context).await {
+            Ok(lease) => deliver(callee, lease, context, (operation, payload)).await,
             Err(unanswered) => Err(unanswered),
-        }
+        },
+        Err(unanswered) => Err(unanswered),
     };
-    measure.finish(callee, &outcome);
+    measure.finish(&callee.log.counters, &outcome);
     outcome?
+}
+
+/// Calls a member of the set of which `set` is a version.
+pub(crate) async fn call_member_by_handle(
+    (set, member): (&Definition, &str),
+    mut context: Box<CallContext>,
+    operation: String,
+    payload: Vec<u8>,
+) -> Result<Vec<u8>, CallError> {
+    check_size(set, &context, &operation, &payload)?;
+    let measure = begin(set, &mut context, &operation);
+    let (counters, outcome) = match sets::enter(set, member, &mut context).await {
+        Ok((_set, callee, lease)) => {
+            let outcome = match check_size(&callee, &context, &operation, &payload) {
+                Ok(()) => deliver(&callee, lease, context, (operation, payload)).await,
+                Err(unanswered) => Err(unanswered),
+            };
+            (callee.log.counters.clone(), outcome)
+        }
+        Err((counters, unanswered)) => (counters, Err(unanswered)),
+    };
+    measure.finish(&counters, &outcome);
+    outcome?
+}
+
+fn callable(definition: &Definition) -> Option<Callable> {
+    definition.get::<Wiring>()?.callable
+}
+
+#[inline]
+fn begin(callee: &Definition, context: &mut CallContext, operation: &str) -> Measure {
+    let measure = Measure::begin(callee, context, || "call".to_owned());
+    measure.span.set("cotillion.operation", || callee.log.clean(operation));
+    measure
+}
+
+#[inline]
+fn check_size(callee: &Definition, context: &CallContext, operation: &str, payload: &[u8]) -> Result<(), Unanswered> {
+    let limit = message_limit(callee, context);
+    if (operation.len() + payload.len()) as u64 <= limit { Ok(()) } else { Err(Unanswered::too_large(callee, limit)) }
+}
+
+#[inline]
+async fn deliver(
+    callee: &Definition,
+    lease: Lease,
+    mut context: Box<CallContext>,
+    params: (String, Vec<u8>),
+) -> Result<Result<Vec<u8>, CallError>, Unanswered> {
+    let Some(export) = callable(&lease.instance.definition) else { return Ok(Err(CallError::NotCallable)) };
+    if params.0.len() <= LONGEST_SHOWN {
+        context.subject = Subject::Operation(params.0.as_str().into());
+    }
+    let limit = message_limit(callee, &context);
+    match answer(callee, lease, context, |lease, call| run(lease, call, Delivery(export, params))).await? {
+        (Ok(Bounded(Some(answer))),) if answer.len() as u64 <= limit => Ok(Ok(answer)),
+        (Err(Bounded(Some(error))),) if error.len() as u64 <= limit => Ok(Err(CallError::Failed(error))),
+        _ => Err(Unanswered::too_large(callee, limit)),
+    }
 }
 
 /// A call inside its callee's instance.

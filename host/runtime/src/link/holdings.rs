@@ -49,7 +49,7 @@ impl StoreData {
             self.keep(&object);
         } else {
             object.lend_to(Some(self.borrower(call)));
-            self.instance.context.tie_to(object.home.name(), Dependency::Borrows);
+            self.instance.outer_context().tie_to(object.home.name(), Dependency::Borrows);
         }
         if call.task != 0 {
             self.note(&mut notes(call).acquired, (rep, Arc::downgrade(&object)));
@@ -61,7 +61,7 @@ impl StoreData {
         // An instance that is made for one request keeps nothing beyond it.
         if !self.instance.definition.kind().is_per_request() {
             Wiring::of(&self.instance.definition).keeps.lock().insert(object.home.name().to_owned());
-            self.instance.context.tie_to(object.home.name(), Dependency::Keeps);
+            self.instance.outer_context().tie_to(object.home.name(), Dependency::Keeps);
             object.lend_to(None);
         }
     }

@@ -1,5 +1,6 @@
-//! Calls and resources between components: by handle, by typed link, and to native providers.
+//! Calls and resources between components: by handle, by typed link, to the members of a set, and to native providers.
 
+mod dispatch;
 mod handle;
 mod holdings;
 mod import;
@@ -9,21 +10,21 @@ mod reservation;
 mod typed;
 mod wiring;
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use tokio_util::task::AbortOnDropHandle;
 
 pub use handle::Handle;
-pub(crate) use handle::call_by_handle;
+pub(crate) use handle::{call_by_handle, call_member_by_handle};
 pub(crate) use import::define_interface;
 pub(crate) use provider::AnyProvider;
 pub use provider::Provider;
-pub(crate) use wiring::{Directory, Wiring};
+pub(crate) use wiring::{Directory, Listing, Wiring};
 
 use crate::component::Unanswered;
 use crate::instance::{CallContext, Definition};
-use crate::telemetry::{Span, SpanKind};
+use crate::telemetry::{Counters, Span, SpanKind};
+use crate::value::Failure;
 
 /// The span and the figures of one call to a component.
 struct Measure {
@@ -42,13 +43,10 @@ impl Measure {
     }
 
     #[inline]
-    fn finish<T>(self, callee: &Definition, outcome: &Result<T, Unanswered>) {
-        let counters = &callee.log.counters;
-        counters.calls.record(self.began.elapsed());
-        if let Err(unanswered) = outcome {
-            counters.unanswered_calls.fetch_add(1, Relaxed);
-            self.span.fail(&unanswered.text);
-        }
+    fn finish<T>(self, counters: &Counters, outcome: &Result<T, Unanswered>) {
+        let unanswered = outcome.as_ref().err().filter(|it| it.failure != Failure::NotCallable);
+        counters.count_call(self.began.elapsed(), unanswered.is_none());
+        unanswered.inspect(|it| self.span.fail(&it.text));
     }
 }
 

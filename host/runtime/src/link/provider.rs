@@ -119,7 +119,7 @@ fn call<S: Send + Sync + 'static, F: Future<Output: Send + 'static> + Send, B: F
             answer(&provider, lease, context, run).await
         };
         let outcome = outcome.await;
-        measure.finish(&provider, &outcome);
+        measure.finish(&provider.log.counters, &outcome);
         outcome
     }
 }

@@ -32,9 +32,15 @@ type Home<'a> = (&'a Instance, Option<Use>);
 
 impl Call {
     pub async fn deliver(self, importer: &Definition) -> Result<Message<Passed>, Unanswered> {
-        let Self { link, function, mut context, arguments } = self;
+        let Self { link, function, mut context, mut arguments } = self;
         let import = &Wiring::of(importer).imports[link];
         let provider = import.provider()?;
+        if let Some(dispatch) = &import.dispatch {
+            return dispatch.deliver(function, &provider, context, arguments).await;
+        } else if let Some((_, prefix)) = import.bucket_prefix.as_ref().filter(|(open, _)| *open == function) {
+            let bucket = format!("{prefix}{}", arguments.first_text().unwrap_or_default());
+            arguments.replace_first_text(Some(&bucket));
+        }
         let measure = Measure::begin(&provider, &mut context, || {
             format!("{}.{}", import.interface.base(), import.functions[function].0)
         });
@@ -65,16 +71,16 @@ impl Call {
                 result => result,
             }
         };
-        measure.finish(&provider, &outcome);
+        measure.finish(&provider.log.counters, &outcome);
         outcome
     }
 }
 
 /// A call inside its provider's instance.
-struct Delivery {
-    function: usize,
-    arguments: Message<Passed>,
-    reservation: Option<Use>,
+pub(super) struct Delivery {
+    pub function: usize,
+    pub arguments: Message<Passed>,
+    pub reservation: Option<Use>,
 }
 
 impl Job<Message<Passed>> for Delivery {

@@ -9,11 +9,12 @@ use cotillion_lifecycle::{Dependency, Error};
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 
+use super::dispatch::Dispatch;
 use super::handle::Callable;
 use crate::component::{Component, Trigger, Unanswered};
-use crate::instance::{Definition, Instance, Template};
+use crate::instance::{Definition, Instance, Membership, Template};
 use crate::manifest::Manifest;
-use crate::plan::{CALLABLE, Link};
+use crate::plan::{CALLABLE, Kind, Link};
 use crate::program::Name;
 use crate::telemetry::Trace;
 
@@ -26,12 +27,28 @@ pub(crate) struct Wiring {
     pub keeps: Mutex<BTreeSet<String>>,
     /// That of the latest plan that it was part of.
     pub directory: RwLock<Option<Arc<Directory>>>,
+    /// In a member of a set: the functions that have been dispatched to it, and where it has each.
+    pub(super) dispatched: Mutex<Vec<(u64, Option<usize>)>>,
 }
 
 /// The components of one plan by name, each with its version in that plan.
 pub(crate) struct Directory {
     pub manifest: Arc<Manifest>,
-    pub components: HashMap<String, (Arc<Component>, Weak<Definition>)>,
+    pub components: HashMap<String, Listing>,
+}
+
+pub(crate) type Listing = (Arc<Component>, Weak<Definition>);
+
+impl Directory {
+    /// The new versions of a reload see each other before they serve, and an old one sees those that have taken over.
+    pub fn version((component, planned): &Listing) -> Option<Arc<Definition>> {
+        planned.upgrade().filter(|planned| !component.has_passed(planned)).or_else(|| component.serving())
+    }
+
+    /// The version of a plugin set that the components of this plan see.
+    pub fn set(&self, name: &str) -> Option<Arc<Definition>> {
+        Self::version(self.components.get(name)?).filter(|it| it.kind() == Kind::Set)
+    }
 }
 
 /// An interface that is linked to a component, and not to any one version of it.
@@ -42,23 +59,39 @@ pub(super) struct Import {
     dependency: Dependency,
     /// Each function's name, and where it was last found: a template's id, and below that its place in the template.
     pub functions: Vec<(String, AtomicU64)>,
+    /// If the provider is a set.
+    pub dispatch: Option<Dispatch>,
+    /// For a member of a set: the function that opens a `wasi:keyvalue` bucket, and what goes before each name.
+    pub bucket_prefix: Option<(usize, String)>,
 }
 
 impl Wiring {
-    pub fn new(template: &Template, takes_calls: bool, links: Vec<(&Link, Arc<Component>)>) -> wasmtime::Result<Self> {
-        let import = |(link, component): (&Link, _)| {
-            let interface = template.program.imports.iter().find(|it| it.name.as_str() == link.interface)?;
-            let functions = interface.functions.keys().map(|name| (name.clone(), AtomicU64::new(0))).collect();
-            let dependency = if interface.resources.is_empty() { Dependency::Calls } else { Dependency::Borrows };
-            let provider = (link.provider.clone(), component);
-            Some(Import { interface: interface.name.clone(), provider, dependency, functions })
+    /// `template` is `None` for a set. `provider` finds an earlier component; one that is missing has an error of its own.
+    pub fn new(
+        definition: &Definition,
+        template: Option<&Template>,
+        provider: &dyn Fn(&str) -> Option<Arc<Component>>,
+    ) -> wasmtime::Result<Self> {
+        let import = |link: &Link| {
+            let interface = definition.blueprint.import(link)?;
+            let open =
+                interface.functions.get_index_of("open").filter(|_| interface.name.base() == "wasi:keyvalue/store");
+            Some(Import {
+                interface: interface.name.clone(),
+                provider: (link.provider.clone(), provider(&link.provider)?),
+                dependency: if interface.resources.is_empty() { Dependency::Calls } else { Dependency::Borrows },
+                functions: interface.functions.keys().map(|name| (name.clone(), AtomicU64::new(0))).collect(),
+                dispatch: link.export.as_ref().map(|export| Dispatch::new(interface, export)),
+                bucket_prefix: open.zip(definition.membership.as_ref().map(Membership::bucket_prefix)),
+            })
         };
-        let callable = template.export(CALLABLE, "call")?.filter(|_| takes_calls);
+        let callable = template.map(|template| template.export(CALLABLE, "call")).transpose()?.flatten();
         Ok(Self {
-            callable,
-            imports: links.into_iter().filter_map(import).collect(),
+            callable: callable.filter(|_| definition.kind().takes_calls()),
+            imports: definition.blueprint.planned.links.iter().filter_map(import).collect(),
             keeps: Mutex::default(),
             directory: None.into(),
+            dispatched: Mutex::default(),
         })
     }
 
@@ -67,8 +100,9 @@ impl Wiring {
         definition.get().expect("every version that has a store has its wiring")
     }
 
-    pub fn directory(&self) -> Arc<Directory> {
-        self.directory.read().clone().expect("a plan gives each of its versions a directory")
+    /// A member of a set has none, since it sees no component.
+    pub fn directory(&self) -> Option<Arc<Directory>> {
+        self.directory.read().clone()
     }
 
     /// Whether any other component could call it by handle.
@@ -80,7 +114,7 @@ impl Wiring {
 /// Tells the lifecycle of its links, before the guest can use them.
 impl Trigger for Arc<Wiring> {
     fn start<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
-        self.imports.iter().for_each(|import| instance.context.tie_to(&import.provider.0, import.dependency));
+        self.imports.iter().for_each(|import| instance.outer_context().tie_to(&import.provider.0, import.dependency));
         Box::pin(async { Ok(()) })
     }
 }

@@ -24,6 +24,8 @@ pub enum Kind {
     Library,
     /// A native [provider](crate::Provider).
     Native,
+    /// A plugin set, whose members take its calls.
+    Set,
 }
 
 // The interfaces that the host itself calls, each in every form that a guest may export, the preferred one first.
@@ -58,7 +60,7 @@ impl Kind {
 
     /// Whether it keeps instances that other components can call.
     pub(crate) fn takes_calls(self) -> bool {
-        matches!(self, Self::Service | Self::WarmHandler | Self::Library | Self::Native)
+        matches!(self, Self::Service | Self::WarmHandler | Self::Library | Self::Native | Self::Set)
     }
 
     pub(crate) fn is_per_request(self) -> bool {

@@ -4,22 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::types::{Comparison, Difference, Origins};
-use super::{Blueprint, Code, HANDLER, HANDOVER, Kind, Link, Planned, checks};
+use super::{Blueprint, Code, HANDLER, HANDOVER, Kind, Link, Planned, checks, sets};
 use crate::error::LoadError;
-use crate::manifest::{Manifest, Reload, Settings};
-use crate::program::Interface;
+use crate::manifest::{self, Manifest, Reload, Settings};
+use crate::program::{Interface, Name};
 
 pub(crate) struct Resolver<'a> {
-    manifest: &'a Manifest,
-    codes: &'a [Code],
+    pub(super) manifest: &'a Manifest,
+    pub(super) codes: &'a [Code],
     /// Whether the host provides an interface, which is named without its version.
-    is_hosts: &'a dyn Fn(&str) -> bool,
+    pub(super) is_hosts: &'a dyn Fn(&str) -> bool,
     /// By an interface's name without its version.
     exporters: HashMap<&'a str, Vec<Exporter<'a>>>,
     /// Those of them that are not guarded.
     open: HashMap<&'a str, Vec<Exporter<'a>>>,
     /// For each component so far.
-    origins: Vec<Origins>,
+    pub(super) origins: Vec<Origins>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +31,17 @@ struct Exporter<'a> {
 
 /// A component's links, and the native provider behind each.
 type Resolved = (Vec<Link>, Vec<Option<String>>);
+
+/// The origins of the resources that `code` takes from the host, and what it imports from components.
+pub(super) fn split_imports<'c>(code: &'c Code, is_hosts: &dyn Fn(&str) -> bool) -> (Origins, Vec<&'c Interface>) {
+    let imports = code.program().into_iter().flat_map(|program| &program.imports);
+    let (from_host, linked): (Vec<_>, _) = imports.partition(|import| is_hosts(import.name.base()));
+    (Origins::new(from_host.into_iter()), linked)
+}
+
+pub(super) fn chosen_link<'s>(settings: &'s Settings, interface: &Name) -> Option<&'s manifest::Link> {
+    settings.links.get(interface.as_str()).or_else(|| settings.links.get(interface.base()))
+}
 
 impl<'a> Resolver<'a> {
     /// `codes` are in the manifest's order.
@@ -46,13 +57,6 @@ impl<'a> Resolver<'a> {
         Self { manifest, codes, is_hosts, exporters, open, origins: Vec::new() }
     }
 
-    /// The origins of the resources that `code` takes from the host, and what it imports from components.
-    fn imports<'c>(&self, code: &'c Code) -> (Origins, Vec<&'c Interface>) {
-        let imports = code.program().into_iter().flat_map(|program| &program.imports);
-        let (from_host, linked): (Vec<_>, _) = imports.partition(|import| (self.is_hosts)(import.name.base()));
-        (Origins::new(from_host.into_iter()), linked)
-    }
-
     /// Plans the next component of the manifest. Returns every error that it has.
     pub fn plan(&mut self, name: &str, settings: &Settings, code: &Code) -> Result<Blueprint, Vec<LoadError>> {
         let (mut settings, program) = (settings.clone(), code.program());
@@ -62,14 +66,19 @@ impl<'a> Resolver<'a> {
         if program.is_some_and(|program| program.imports(HANDOVER)) {
             settings.reload = Reload::StopFirst;
         }
-        let (mut origins, imports) = self.imports(code);
-        let resolved = self.resolve(name, &settings, &imports, &mut origins);
+        let (mut origins, imports) = split_imports(code, self.is_hosts);
+        let resolved = match settings.set() {
+            Some(set) => {
+                self.offers(name, &settings, set).map(|all| (all.iter().map(sets::Offer::link).collect(), all))
+            }
+            None => self.resolve(name, &settings, &imports, &mut origins).map(|links| (links, Vec::new())),
+        };
         self.origins.push(origins);
         match (resolved, checks::kind(name, &settings, code)) {
-            (Ok((links, natives)), Ok(kind)) => {
+            (Ok(((links, natives), offers)), Ok(kind)) => {
                 let (sha256, is_async) = program.map(|it| (it.sha256.clone(), it.is_async)).unwrap_or_default();
                 let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: settings.listen, links };
-                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives })
+                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives, offers })
             }
             (links, kind) => Err(links.err().into_iter().chain(kind.err()).collect()),
         }
@@ -93,6 +102,13 @@ impl<'a> Resolver<'a> {
         }
         let mut resolved = Resolved::default();
         for import in imports {
+            let link = chosen_link(settings, &import.name);
+            if let Some((link, set)) =
+                link.and_then(|it| Some((it, self.manifest.components.get(&it.provider)?.settings.set()?)))
+            {
+                resolved.extend([(sets::dispatch(name, import, link, set)?, None)]);
+                continue;
+            }
             let provider = match self.provider(name, settings, import) {
                 // Types alone need no provider. A resource among them gets its origin from a function that uses it.
                 _ if import.functions.is_empty() && import.resources.is_empty() => continue,
@@ -103,7 +119,7 @@ impl<'a> Resolver<'a> {
                 LoadError::new(format!("{name} cannot import {} from {}: {difference}", import.name, provider.name))
                     .help(difference.help)
             })?;
-            let link = Link { interface: import.name.to_string(), provider: provider.name.to_owned() };
+            let link = Link { interface: import.name.to_string(), provider: provider.name.to_owned(), export: None };
             resolved.extend([(link, self.codes[provider.index].native().map(str::to_owned))]);
         }
         Ok(resolved)
@@ -120,7 +136,7 @@ impl<'a> Resolver<'a> {
             Code::Wasm(_) => {
                 Comparison { importer, provider: (provider, &self.origins[provider]) }.interfaces(import, export)
             }
-            Code::Native(..) => Ok(()),
+            Code::Native(..) | Code::Set => Ok(()),
         }
     }
 
@@ -131,15 +147,23 @@ impl<'a> Resolver<'a> {
     ) -> HashMap<String, Vec<Id>> {
         let mut misfits = HashMap::<_, Vec<_>>::new();
         for (id, caller) in callers.filter(|(_, caller)| !caller.planned.links.is_empty()) {
-            let (mut origins, imports) = self.imports(&caller.code);
+            let (mut origins, _) = split_imports(&caller.code, self.is_hosts);
             for (link, native) in caller.planned.links.iter().zip(&caller.natives) {
                 let Some((index, _, provider)) = self.manifest.components.get_full(&link.provider) else { continue };
-                let (code, import) = (&self.codes[index], imports.iter().find(|it| it.name.as_str() == link.interface));
+                let (code, import) = (&self.codes[index], caller.import(link));
                 let export =
                     import.and_then(|import| Some((import, &code.exports()[import.name.best_match(code.exports())?])));
-                let fits = code.native() == native.as_deref()
-                    && code.kind(&provider.settings).is_some_and(Kind::takes_calls)
-                    && export.is_some_and(|(import, export)| self.compare(import, &mut origins, index, export).is_ok());
+                let fits = match link.export {
+                    // Each member's types are compared as it is called.
+                    Some(_) => matches!(code, Code::Set),
+                    None => {
+                        code.native() == native.as_deref()
+                            && code.kind(&provider.settings).is_some_and(Kind::takes_calls)
+                            && export.is_some_and(|(import, export)| {
+                                self.compare(import, &mut origins, index, export).is_ok()
+                            })
+                    }
+                };
                 if !fits {
                     misfits.entry(link.provider.clone()).or_default().push(id);
                 }
@@ -150,7 +174,7 @@ impl<'a> Resolver<'a> {
 
     fn provider<'s>(&'s self, name: &str, settings: &Settings, import: &Interface) -> Result<Exporter<'a>, LoadError> {
         let wanted = &import.name;
-        let chosen = settings.links.get(wanted.as_str()).or_else(|| settings.links.get(wanted.base()));
+        let chosen = chosen_link(settings, wanted).map(|link| &link.provider);
         let of = |all: &'s HashMap<_, Vec<_>>| all.get(wanted.base()).map_or(&[][..], Vec::as_slice);
         // Only those that it could use are looked at, and no more than are needed, since there may be thousands.
         let named = |name: &String| {
@@ -196,8 +220,20 @@ impl<'a> Resolver<'a> {
             }
             ([], None, None) => Err(match chosen {
                 Some(chosen) => LoadError::new(format!("{needs}, but {chosen} does not export it")).key("links"),
-                None => LoadError::new(format!("{needs}, which neither the host nor any component provides"))
-                    .help("put a component that exports it before this one, or take the import out of its world"),
+                None => {
+                    let is_set = |name: &&String| {
+                        self.manifest.components.get(*name).is_some_and(|it| it.settings.set().is_some())
+                    };
+                    let help = match settings.uses.iter().flatten().find(is_set) {
+                        Some(set) => format!(
+                            "to call the members of {set}, add `links = {{ \"{}\" = \"{set}\" }}`",
+                            wanted.base()
+                        ),
+                        None => "put a component that exports it before this one, or take the import out of its world"
+                            .to_owned(),
+                    };
+                    LoadError::new(format!("{needs}, which neither the host nor any component provides")).help(help)
+                }
             }),
         }
     }

@@ -4,6 +4,7 @@ mod checks;
 mod grants;
 mod kind;
 mod links;
+mod sets;
 mod types;
 mod writes;
 
@@ -17,7 +18,8 @@ pub(crate) use grants::needs;
 pub use kind::Kind;
 pub(crate) use kind::{CALLABLE, HANDLER, HANDOVER, HOOKS, LIFECYCLE, RUN, WORKER};
 pub(crate) use links::Resolver;
-pub(crate) use writes::unsafe_writes;
+pub(crate) use sets::{Offer, admit, fits_dispatch};
+pub(crate) use writes::{shared_sets, unsafe_writes};
 
 use crate::error::LoadError;
 use crate::manifest::{Diagnostic, Manifest, Settings};
@@ -32,7 +34,7 @@ pub struct Planned {
     pub name: String,
     /// What the host does with it.
     pub kind: Kind,
-    /// The digest of its file. Empty for a native provider.
+    /// The digest of its file. Empty for a native provider or a set.
     pub sha256: String,
     /// Whether it uses WASI 0.3 or async functions, and so takes many calls at once.
     pub is_async: bool,
@@ -48,8 +50,11 @@ pub struct Planned {
 pub struct Link {
     /// As the importer names it.
     pub interface: String,
-    /// The component that exports it.
+    /// The component that exports it, or a plugin set.
     pub provider: String,
+    /// For a set, the interface of its members that is called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export: Option<String>,
 }
 
 /// What a component runs.
@@ -58,6 +63,8 @@ pub(crate) enum Code {
     Wasm(Arc<Program>),
     /// A native provider's name and exports. Its functions are Rust's, which wasmtime checks against each importer.
     Native(String, Arc<[Interface]>),
+    /// A plugin set has none of its own.
+    Set,
 }
 
 impl Code {
@@ -75,13 +82,18 @@ impl Code {
     }
 
     fn kind(&self, settings: &Settings) -> Option<Kind> {
-        self.program().map_or(Some(Kind::Native), |program| Kind::of(program, Some(settings)))
+        match self {
+            Self::Wasm(program) => Kind::of(program, Some(settings)),
+            Self::Native(..) => Some(Kind::Native),
+            Self::Set => Some(Kind::Set),
+        }
     }
 
     fn exports(&self) -> &[Interface] {
         match self {
             Self::Wasm(program) => &program.exports,
             Self::Native(_, exports) => exports,
+            Self::Set => &[],
         }
     }
 }
@@ -93,9 +105,21 @@ pub(crate) struct Blueprint {
     pub code: Code,
     /// For each link, the native provider behind it, if there is one.
     pub natives: Vec<Option<String>>,
+    /// For a set, what its members may import.
+    pub offers: Vec<Offer>,
 }
 
 impl Blueprint {
+    /// A set counts as importing all that its members may.
+    pub fn imports(&self) -> impl Iterator<Item = &Interface> {
+        let own = self.code.program().into_iter().flat_map(|program| &program.imports);
+        own.chain(self.offers.iter().map(|offer| &offer.interface))
+    }
+
+    pub fn import(&self, link: &Link) -> Option<&Interface> {
+        self.imports().find(|import| import.name.as_str() == link.interface)
+    }
+
     /// Whether a running version can go on in place of one made from this.
     pub fn is_same(&self, running: &Self) -> bool {
         self.planned == running.planned && self.settings == running.settings && self.natives == running.natives

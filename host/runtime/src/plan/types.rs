@@ -14,6 +14,7 @@ enum Origin {
 }
 
 /// The origins of the resource types that one component imports, as far as they are known.
+#[derive(Clone, Default)]
 pub(super) struct Origins(Vec<(ResourceType, Origin)>);
 
 impl Origins {
@@ -88,14 +89,25 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// Either may be `async` without the other, and parameters go by position.
-    fn functions(&mut self, wanted: &ComponentFunc, found: &ComponentFunc) -> Compared {
-        let count = |function: &ComponentFunc| format!("taking {} parameter(s)", function.params().len());
-        same(count(wanted), count(found))?;
-        for ((name, wanted), (_, found)) in wanted.params().zip(found.params()) {
+    /// Either may be `async` without the other.
+    pub fn functions(&mut self, wanted: &ComponentFunc, found: &ComponentFunc) -> Compared {
+        self.signatures(wanted.params().collect(), wanted.results().next(), found)
+    }
+
+    /// `wanted` has a member's name before the parameters of `found`, and a `result` around its result.
+    pub fn dispatch(&mut self, wanted: &ComponentFunc, found: &ComponentFunc) -> Compared {
+        let result = wanted.results().next().and_then(|it| if let Type::Result(it) = it { it.ok() } else { None });
+        self.signatures(wanted.params().skip(1).collect(), result, found)
+    }
+
+    /// Parameters go by position.
+    fn signatures(&mut self, params: Vec<(&str, Type)>, result: Option<Type>, found: &ComponentFunc) -> Compared {
+        let count = |count| format!("taking {count} parameter(s)");
+        same(count(params.len()), count(found.params().len()))?;
+        for ((name, wanted), (_, found)) in params.into_iter().zip(found.params()) {
             within(self.types(&wanted, &found), || format!("the parameter `{name}`"))?;
         }
-        within(self.payloads(wanted.results().next(), found.results().next()), || "the result".to_owned())
+        within(self.payloads(result, found.results().next()), || "the result".to_owned())
     }
 
     fn payloads(&mut self, wanted: Option<Type>, found: Option<Type>) -> Compared {

@@ -7,6 +7,9 @@ use super::Blueprint;
 use crate::error::LoadError;
 use crate::manifest::{Manifest, Wasm};
 
+const CACHE: &str = "the compile cache";
+const SET: &str = "the folder of a plugin set";
+
 /// An error for each writable folder that covers such a file, with the name of its component.
 ///
 /// It takes the settings from `blueprints`, since a reload of one component leaves the others with those that they had.
@@ -15,24 +18,25 @@ pub(crate) fn unsafe_writes<'a>(
     blueprints: &'a [Blueprint],
     cache_dir: &Path,
 ) -> Vec<(&'a str, LoadError)> {
-    let components = blueprints.iter();
-    let grants: Vec<_> = components
-        .flat_map(|it| it.settings.allow.write.iter().map(move |folder| (&*it.planned.name, &folder.host)))
+    let grants: Vec<_> = (blueprints.iter())
+        .flat_map(|it| it.settings.allow.write.iter().map(move |folder| (&*it.planned.name, folder.shared_part())))
         .collect();
     if grants.is_empty() {
         return Vec::new();
     }
     let cache = std::path::absolute(cache_dir).unwrap_or_else(|_| cache_dir.to_owned());
-    let (files, real_cache) = (trusted_files(manifest, blueprints, &cache), resolved(&cache));
+    let files = trusted_files(manifest, blueprints, &cache);
     // A link on the way to a file could be turned to point elsewhere, so each step of its path counts.
     let mut steps = BTreeMap::new();
     for file @ (_, path) in &files {
         path.ancestors().for_each(|step| _ = steps.entry(resolved(step)).or_insert(file));
     }
-    let refusal = |(name, folder): (&'a str, &PathBuf)| {
-        let real = folder.canonicalize().ok()?;
+    let refusal = |(name, folder): (&'a str, &Path)| {
+        let real = resolved(folder);
         let below = steps.range(real.clone()..).next().filter(|(step, _)| step.starts_with(&real));
-        let (what, path) = below.map(|(_, file)| *file).or(real.starts_with(&real_cache).then_some(&files[0]))?;
+        let (what, path) = below.map(|(_, file)| *file).or_else(|| {
+            files.iter().find(|(what, path)| [CACHE, SET].contains(what) && real.starts_with(resolved(path)))
+        })?;
         let message = format!("`allow.write` on {} covers {what}, {}", folder.display(), path.display());
         let help = "a guest that can change that can change what the host runs; grant a folder that holds only data";
         Some((name, LoadError::new(message).key("allow.write").help(help)))
@@ -40,9 +44,29 @@ pub(crate) fn unsafe_writes<'a>(
     grants.into_iter().filter_map(refusal).collect()
 }
 
-/// The cache comes first.
+/// An error for each set whose members could read the files of a set's members, where their secrets are,
+/// or whose own folder is another's too.
+pub(crate) fn shared_sets(blueprints: &[Blueprint]) -> Vec<(&str, LoadError)> {
+    let sets: Vec<_> = blueprints.iter().filter_map(|it| Some((it, resolved(&it.settings.set()?.folder)))).collect();
+    let mut errors = Vec::new();
+    for (index, (Blueprint { planned, settings, .. }, own)) in sets.iter().enumerate() {
+        if let Some((other, _)) = sets[..index].iter().find(|(_, folder)| folder == own) {
+            let message = format!("the sets {} and {} have the same folder", other.planned.name, planned.name);
+            errors.push((&*planned.name, LoadError::new(message).key("folder")));
+        }
+        for granted in settings.allow.read.iter().map(|folder| resolved(folder.shared_part())) {
+            if let Some((_, folder)) = sets.iter().find(|(_, it)| it.starts_with(&granted) || granted.starts_with(it)) {
+                let message = format!("`allow.read` on {} covers {SET}, {}", granted.display(), folder.display());
+                let help = "each member could read the others' secrets there; grant a folder that holds only data";
+                errors.push((&*planned.name, LoadError::new(message).key("allow.read").help(help)));
+            }
+        }
+    }
+    errors
+}
+
 fn trusted_files(manifest: &Manifest, blueprints: &[Blueprint], cache: &Path) -> Vec<(&'static str, PathBuf)> {
-    let mut files = vec![("the compile cache", cache.to_owned())];
+    let mut files = vec![(CACHE, cache.to_owned())];
     files.extend(manifest.path.clone().map(|path| ("the manifest", path)));
     files.extend(std::env::current_exe().map(|path| ("the host's binary", path)));
     files.extend(manifest.inputs.files.iter().map(|path| ("the file of a secret", path.clone())));
@@ -51,6 +75,7 @@ fn trusted_files(manifest: &Manifest, blueprints: &[Blueprint], cache: &Path) ->
         if let Wasm::File(path) = &settings.wasm {
             files.push(("a component", path.clone()));
         }
+        files.extend(settings.set().map(|set| (SET, set.folder.clone())));
         files.extend(settings.tls.ca.clone().map(|path| ("a `tls.ca`", path)));
     }
     files

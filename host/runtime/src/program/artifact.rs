@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use wasmparser::BinaryReader;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
@@ -87,6 +88,13 @@ fn binary(file: &[u8]) -> Result<Cow<'_, [u8]>, Rejection> {
         let help = "build it for wasm32-wasip2 rather than wasip1, or wrap it with \
                     `wasm-tools component new --adapt wasi_snapshot_preview1.command.wasm`";
         return Err(Rejection::new("is a core WebAssembly module, not a component".to_owned(), help));
+    }
+    // After the header, each section is a byte, a length and so many more.
+    let mut sections = BinaryReader::new(binary.get(CORE_MODULE_HEADER.len()..).unwrap_or(&[0]), 0);
+    while !sections.eof() {
+        if sections.read_u8().and_then(|_| sections.read_reader()).is_err() {
+            return Err(Rejection::new(format!("is cut short, at {} bytes", binary.len()), "copy or upload it again"));
+        }
     }
     Ok(binary)
 }

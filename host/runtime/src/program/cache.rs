@@ -43,6 +43,10 @@ impl Cache {
         }
     }
 
+    pub(super) fn remove(&self, name: &str) {
+        _ = fs::remove_file(self.folder.join(name));
+    }
+
     /// Why something that was compiled could not be kept, if that has happened.
     pub fn problem(&self) -> Option<String> {
         Some(format!("cannot write to the compile cache in {}: {}", self.folder.display(), self.failure.get()?))

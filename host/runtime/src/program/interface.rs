@@ -4,10 +4,12 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use semver::Version;
+use wasmparser::{Parser, Payload};
 use wasmtime::Engine;
 use wasmtime::component::ResourceType;
 use wasmtime::component::types::{ComponentExtern, ComponentFunc, ComponentItem};
 
+#[derive(Clone)]
 pub(crate) struct Interface {
     pub name: Name,
     pub functions: IndexMap<String, ComponentFunc>,
@@ -71,6 +73,12 @@ impl Name {
         self == other || self.base() == other.base() && self.track().is_some_and(|track| Some(track) == other.track())
     }
 
+    /// Whether an entry of a set's `exports` or `imports` means it. That has no version, or all or the start of one.
+    pub fn fits(&self, pattern: &str) -> bool {
+        let is_start = || self.0.strip_prefix(pattern).is_some_and(|rest| rest.starts_with('.'));
+        self.is_called(pattern) || is_start() || self.is_compatible(&pattern.into())
+    }
+
     /// The place of the export that would serve this import. One component may export two versions of a track.
     pub fn best_match(&self, exports: &[Interface]) -> Option<usize> {
         exports
@@ -94,9 +102,34 @@ impl fmt::Display for Name {
     }
 }
 
+/// The names of a component's exports, without compiling it. Returns `None` unless it is a whole one, in binary.
+pub(crate) fn exported_names(file: &[u8]) -> Option<Vec<Name>> {
+    let (mut names, mut depth) = (Vec::new(), 0);
+    for payload in Parser::new(0).parse_all(Some(file).filter(|file| Parser::is_component(file))?) {
+        match payload.ok()? {
+            Payload::Version { .. } => depth += 1,
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentExportSection(exports) if depth == 1 => {
+                for export in exports {
+                    names.push(export.ok()?.name.name.into());
+                }
+            }
+            _ => {}
+        }
+    }
+    Some(names)
+}
+
 #[cfg(test)]
 mod tests {
     use super::Name;
+
+    #[test]
+    fn a_pattern_has_as_much_of_a_version_as_it_likes() {
+        let fits = |pattern: &str| Name::from("a:b/c@2.1.0").fits(pattern);
+        assert!(["a:b/c", "a:b/c@2", "a:b/c@2.1", "a:b/c@2.0.0"].into_iter().all(fits));
+        assert!(!["a:b/cs", "a:b/c@21", "a:b/c@1", "a:b/c@2.2", "a:b/c@1.0.0"].into_iter().any(fits));
+    }
 
     #[test]
     fn versions_are_compatible_within_a_track() {

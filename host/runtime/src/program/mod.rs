@@ -22,11 +22,16 @@ pub(crate) use compiler::Compiler;
 pub use compiler::compile_for_parent;
 pub(crate) use engine::{Engines, Flavor, Options};
 pub(crate) use footprint::MAX_CORE_INSTANCES;
-pub(crate) use interface::{Interface, Name};
-pub(crate) use source::{Location, Source, sha256};
+pub(crate) use interface::{Interface, Name, exported_names};
+pub(crate) use source::{Location, Source, read_file, sha256};
 
 use self::artifact::{Artifact, Rejection};
 use crate::error::LoadError;
+
+/// How many files of one manifest, or of one plugin set, are compiled at once.
+pub(crate) fn compile_slots() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1)
+}
 
 /// The largest component that is read from a file or a registry.
 const MAX_COMPONENT_BYTES: u64 = 512 << 20;
@@ -55,13 +60,13 @@ pub(crate) struct Toolchain {
 
 impl Toolchain {
     /// Also says whether the code came from the cache. `is_short_lived` says if it is instantiated for each request.
+    /// If it must be compiled, that waits for one of the `slots`.
     pub async fn program(
         self: &Arc<Self>,
-        source: Source,
-        limit: Duration,
+        source: Arc<Source>,
+        (limit, slots): (Duration, &Semaphore),
         is_short_lived: fn(&Program) -> bool,
     ) -> Result<(Program, bool), LoadError> {
-        let source = Arc::new(source);
         let made = async {
             let cached = self.blocking(&source, move |this, source| {
                 let name = Cache::name(this.engines.get(Flavor::Plain)?, &source.sha256);
@@ -72,6 +77,7 @@ impl Toolchain {
                 (Some(program), _) => return Ok((program, true)),
                 (None, name) => name,
             };
+            let _slot = slots.acquire().await;
             let artifact = match &self.compiler {
                 Some(compiler) => compiler.run(self.engines.options, &source.bytes, limit).await?,
                 None => self.blocking(&source, |this, source| Artifact::compile(&this.engines, &source.bytes)).await?,
@@ -85,6 +91,11 @@ impl Toolchain {
         made.await.map_err(|Rejection { problem, help }| {
             help.into_iter().fold(LoadError::new(format!("{} {problem}", source.label)), LoadError::help)
         })
+    }
+
+    /// Takes the code for a digest out of the cache.
+    pub fn forget(&self, sha256: &str) {
+        self.engines.get(Flavor::Plain).iter().for_each(|engine| self.cache.remove(&Cache::name(engine, sha256)));
     }
 
     async fn blocking<T: Send + 'static>(

@@ -25,13 +25,18 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub fn new(label: String, bytes: Vec<u8>) -> Self {
+        Self { label, sha256: sha256(&bytes), bytes }
+    }
+
     /// Refuses content with another digest than `pinned` before anything parses it.
     pub async fn read(wasm: String, location: Location<'_>, pinned: Option<&str>) -> Result<Self, LoadError> {
-        let hash = |bytes: Vec<u8>| (sha256(&bytes), bytes);
+        let label = wasm.clone();
+        let hash = |bytes| Self::new(label, bytes);
         let hashing = match location {
             Location::File(path) => {
                 let path = path.to_owned();
-                spawn_blocking(move || read_file(&path).map(hash))
+                spawn_blocking(move || read_file(&path, MAX_COMPONENT_BYTES).map(hash))
             }
             Location::Registry(reference, copies, progress) => {
                 let bytes = (oci::pull(reference, pinned, copies, progress).await)
@@ -39,14 +44,14 @@ impl Source {
                 spawn_blocking(move || Ok(hash(bytes)))
             }
         };
-        let (sha256, bytes) = (hashing.await.unwrap_or_else(|error| Err(error.into())))
+        let source = (hashing.await.unwrap_or_else(|error| Err(error.into())))
             .map_err(|error| LoadError::new(format!("cannot read {wasm}: {error}")))?;
-        if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
-            return Err(LoadError::new(format!("{wasm} has the sha256 {sha256}, not {pinned}"))
+        if let Some(pinned) = pinned.filter(|pinned| *pinned != source.sha256) {
+            return Err(LoadError::new(format!("{wasm} has the sha256 {}, not {pinned}", source.sha256))
                 .key("sha256")
                 .help("if you trust the new content, put its digest in `sha256`"));
         }
-        Ok(Self { label: wasm, sha256, bytes })
+        Ok(source)
     }
 }
 
@@ -55,16 +60,16 @@ pub(crate) fn sha256(content: &[u8]) -> String {
     digest(&SHA256, content).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever, and a device has no size.
     let metadata = path.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
-    if metadata.len() > MAX_COMPONENT_BYTES {
-        return Err(io::Error::other(format!("it is larger than {}", ByteSize(MAX_COMPONENT_BYTES))));
+    if metadata.len() > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {}", ByteSize(limit))));
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    File::open(path)?.take(MAX_COMPONENT_BYTES).read_to_end(&mut bytes)?;
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

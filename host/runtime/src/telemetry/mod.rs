@@ -1,6 +1,7 @@
 //! What the host says and counts about a component: its log, its figures and its spans.
 
 mod budget;
+mod journal;
 mod secrets;
 mod stats;
 mod trace;
@@ -13,6 +14,7 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 
 use budget::Budget;
+pub(crate) use journal::Journal;
 pub(crate) use secrets::Secrets;
 pub(crate) use stats::Counters;
 pub use stats::{Busy, Latencies, Stats};
@@ -38,6 +40,8 @@ pub(crate) struct Log {
     pub counters: Arc<Counters>,
     /// Whether its starts, stops and calls make spans.
     pub is_traced: bool,
+    /// Only a member of a plugin set has one.
+    pub journal: Option<Arc<Journal>>,
     rate: u64,
     /// With the earliest time of the next notice that output is being dropped.
     output: Mutex<(Budget, Instant)>,
@@ -47,11 +51,16 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(name: &str, rate: u64, secrets: Arc<Secrets>, counters: Arc<Counters>, is_traced: bool) -> Arc<Self> {
+    pub fn new(name: &str, rate: u64, secrets: Arc<Secrets>, counters: Arc<Counters>, is_traced: bool) -> Self {
         let now = Instant::now();
         let (output, warnings) = ((Budget::new(rate, now), now).into(), (Budget::new(WARNING_RATE, now), 0).into());
         let reserve = Budget::new(RESERVE_RATE.max(rate / 8), now).into();
-        Arc::new(Self { name: name.to_owned(), secrets, counters, is_traced, rate, output, reserve, warnings })
+        Self { name: name.to_owned(), secrets, counters, is_traced, journal: None, rate, output, reserve, warnings }
+    }
+
+    /// Keeps a line that has been logged, for a plugin's author.
+    pub fn keep(&self, text: &str) {
+        self.journal.iter().for_each(|journal| journal.add(text));
     }
 
     /// Makes a guest's text fit for an error or a report: without secrets, and of bounded length.
@@ -65,8 +74,9 @@ impl Log {
         if !(budget.spend(bytes + LINE_OVERHEAD, Instant::now()) && self.has_room_for_report(bytes)) {
             return *skipped += 1;
         }
-        let skipped = std::mem::take(skipped);
-        tracing::warn!(component = self.name, skipped = (skipped > 0).then_some(skipped), "{}", self.clean(text));
+        let (skipped, text) = (std::mem::take(skipped), self.clean(text));
+        self.keep(&text);
+        tracing::warn!(component = self.name, skipped = (skipped > 0).then_some(skipped), "{text}");
     }
 
     /// Whether `limits.log-rate` has room for this output. If not, it is counted as dropped.
@@ -91,8 +101,9 @@ impl Log {
         let (now, (_, next_notice)) = (Instant::now(), &mut *self.output.lock());
         if self.rate > 0 && now >= *next_notice {
             *next_notice = now + DROP_NOTICE_INTERVAL;
-            let rate = ByteSize(self.rate);
-            tracing::warn!(component = self.name, "output over limits.log-rate ({rate} a second) is being dropped");
+            let notice = format!("output over limits.log-rate ({} a second) is being dropped", ByteSize(self.rate));
+            self.keep(&notice);
+            tracing::warn!(component = self.name, "{notice}");
         }
         false
     }

@@ -1,6 +1,7 @@
 //! Keeps secrets out of what the host writes.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use parking_lot::RwLock;
@@ -14,16 +15,32 @@ const MAX_FORMER: usize = 1024;
 /// The values that came from files and the environment, oldest first. A host has one such set, since any component
 /// may be handed another's secret, and may keep it after a reload has changed it.
 #[derive(Default)]
-pub(crate) struct Secrets(RwLock<IndexSet<Box<str>>>);
+pub(crate) struct Secrets {
+    values: RwLock<IndexSet<Box<str>>>,
+    /// A plugin's own are kept apart, so that it cannot choose what is hidden in the logs of others.
+    hosts: Option<Arc<Self>>,
+}
 
 impl Secrets {
+    /// These, and the values of one member of a plugin set.
+    pub fn with<'a>(self: &Arc<Self>, values: impl Iterator<Item = &'a str>) -> Arc<Self> {
+        let own = Self { values: RwLock::default(), hosts: Some(self.clone()) };
+        own.add(values);
+        Arc::new(own)
+    }
+
+    fn each(&self, act: &mut impl FnMut(&str)) {
+        self.values.read().iter().for_each(|value| act(value));
+        self.hosts.iter().for_each(|hosts| hosts.each(act));
+    }
+
     /// Adds those of one manifest.
     pub fn add<'a>(&self, values: impl Iterator<Item = &'a str>) {
         // Output is logged a line at a time, and a driver's error may quote a password without its URL.
         let lines = values.flat_map(str::lines).map(str::trim);
         let parts = lines.flat_map(|line| [Some(line), url_password(line)]).flatten();
         let new: IndexSet<Box<str>> = parts.filter(|part| part.chars().count() >= MIN_CHARS).map(Box::from).collect();
-        let mut values = self.0.write();
+        let mut values = self.values.write();
         values.retain(|value| !new.contains(value));
         let excess = values.len().saturating_sub(MAX_FORMER);
         values.drain(..excess);
@@ -31,9 +48,8 @@ impl Secrets {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let values = self.0.read();
-        let found = values.iter().flat_map(|value| text.match_indices(&**value));
-        let mut spans: Vec<_> = found.map(|(start, value)| (start, start + value.len())).collect();
+        let mut spans = Vec::new();
+        self.each(&mut |value| spans.extend(text.match_indices(value).map(|(start, _)| (start, start + value.len()))));
         if spans.is_empty() {
             return Cow::Borrowed(text);
         }
@@ -57,7 +73,9 @@ impl Secrets {
 
     /// How far beyond a cut [`Self::cut`] must be able to see.
     pub fn lookahead(&self) -> usize {
-        self.0.read().iter().map(|value| value.len()).max().unwrap_or(0)
+        let mut longest = 0;
+        self.each(&mut |value| longest = value.len().max(longest));
+        longest
     }
 
     /// A place near `at` that is inside neither a character nor a secret, whose halves would go unrecognised.
@@ -67,12 +85,13 @@ impl Secrets {
         }
         let starts_character = |index: &usize| bytes[*index] & 0b1100_0000 != 0b1000_0000;
         let at = (at.saturating_sub(3)..=at).rev().find(starts_character).unwrap_or(at);
-        let values = self.0.read();
-        let spans = values.iter().flat_map(|value| {
-            let starts = (at + 1).saturating_sub(value.len())..at;
-            starts.filter(|start| bytes[*start..].starts_with(value.as_bytes())).map(|start| start + value.len())
+        let mut end = at;
+        self.each(&mut |value| {
+            let mut starts = (at + 1).saturating_sub(value.len())..at;
+            let start = starts.rfind(|start| bytes[*start..].starts_with(value.as_bytes()));
+            end = start.map_or(end, |start| end.max(start + value.len()));
         });
-        spans.max().unwrap_or(at)
+        end
     }
 }
 

@@ -70,13 +70,13 @@ pub struct Latencies {
 
 #[derive(Default)]
 pub(crate) struct Counters {
-    pub calls: Histogram,
-    pub unanswered_calls: AtomicU64,
     pub memory: AtomicU64,
     pub kills: AtomicU64,
     pub dropped_lines: AtomicU64,
     /// In nanoseconds.
     pub cpu: AtomicU64,
+    calls: Histogram,
+    unanswered_calls: AtomicU64,
     requests: Histogram,
     responses: [AtomicU64; 5],
 }
@@ -85,6 +85,26 @@ impl Counters {
     pub fn count_request(&self, status: StatusCode, took: Duration) {
         self.requests.record(took);
         self.responses[usize::from(status.as_u16() / 100).min(5) - 1].fetch_add(1, Relaxed);
+    }
+
+    /// Adds the counts of `other`. They start again from zero if they are `moved`.
+    pub fn add(&self, other: &Self, moved: bool) {
+        for (total, part) in self.counts().zip(other.counts()) {
+            total.fetch_add(if moved { part.swap(0, Relaxed) } else { part.load(Relaxed) }, Relaxed);
+        }
+        self.memory.fetch_add(if moved { 0 } else { other.memory.load(Relaxed) }, Relaxed);
+    }
+
+    fn counts(&self) -> impl Iterator<Item = &AtomicU64> {
+        let histograms = [&self.calls, &self.requests].into_iter().flat_map(|it| it.buckets.iter().chain([&it.sum]));
+        histograms.chain(&self.responses).chain([&self.unanswered_calls, &self.kills, &self.dropped_lines, &self.cpu])
+    }
+
+    pub fn count_call(&self, took: Duration, is_answered: bool) {
+        self.calls.record(took);
+        if !is_answered {
+            self.unanswered_calls.fetch_add(1, Relaxed);
+        }
     }
 
     pub fn read(
@@ -112,14 +132,14 @@ impl Counters {
 }
 
 #[derive(Default)]
-pub(crate) struct Histogram {
+struct Histogram {
     buckets: [AtomicU64; BOUNDS.len() + 1],
     /// Tenths of a microsecond: fine enough for one call, and coarse enough not to wrap.
     sum: AtomicU64,
 }
 
 impl Histogram {
-    pub fn record(&self, took: Duration) {
+    fn record(&self, took: Duration) {
         let tenths = took.as_secs() * 10_000_000 + u64::from(took.subsec_nanos() / 100);
         let bucket = BOUNDS.iter().take_while(|bound| **bound * 10 < tenths).count();
         self.buckets[bucket].fetch_add(1, Relaxed);

@@ -16,6 +16,8 @@ pub(crate) enum Failure {
     Crashed,
     TimedOut,
     TooLarge,
+    /// A member of a plugin set lacks the function.
+    NotCallable,
 }
 
 /// How a function's error type can express a [`Failure`]: as a `string`, as `call-error`, or as a variant with
@@ -51,6 +53,7 @@ impl Fallback {
             (Self::CallError, Failure::Crashed) => (Some(2), true),
             (Self::CallError, Failure::TimedOut) => (Some(3), false),
             (Self::CallError, Failure::TooLarge) => (Some(4), false),
+            (Self::CallError, Failure::NotCallable) => (Some(5), false),
             (Self::Cases { unavailable, .. }, Failure::Unavailable) => (Some(unavailable), true),
             (Self::Cases { other, .. }, _) => (Some(other), true),
         };

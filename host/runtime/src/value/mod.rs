@@ -19,6 +19,8 @@ pub(crate) use fallback::{Failure, Fallback};
 pub(crate) use layout::flat_count;
 pub(crate) use typed::{Arguments, Bounded, Values, with_flat_count};
 
+const WORD: usize = size_of::<u64>();
+
 /// A function's arguments or its result, outside any store. `H` stands for a resource.
 pub(crate) struct Message<H> {
     /// The values in order: a word for each scalar, case and length, and the bytes of each string and packed list.
@@ -54,6 +56,35 @@ impl<H> Message<H> {
             false => self.handles.into_iter().map(convert).collect::<Result<_>>()?,
         };
         Ok(Message { tape: self.tape, handles, size: self.size })
+    }
+
+    /// The first value, which must be a string.
+    #[inline]
+    pub fn first_text(&self) -> Option<&str> {
+        let (length, rest) = self.tape.split_first_chunk::<WORD>()?;
+        str::from_utf8(rest.get(..u64::from_le_bytes(*length) as usize)?).ok()
+    }
+
+    /// Takes that string away, or puts another in its place.
+    #[inline]
+    pub fn replace_first_text(&mut self, text: Option<&str>) {
+        let Some(end) = self.first_text().map(|old| WORD + old.len()) else { return };
+        match text {
+            Some(text) => {
+                drop(self.tape.splice(..end, (text.len() as u64).to_le_bytes().into_iter().chain(text.bytes())))
+            }
+            None => drop(self.tape.drain(..end)),
+        }
+    }
+
+    /// Makes a function's result the `ok` case of a `result`.
+    #[inline]
+    pub fn into_ok(mut self) -> Self {
+        let length = self.tape.len();
+        self.push_word(0);
+        self.tape.copy_within(..length, WORD);
+        self.tape[..WORD].fill(0);
+        self
     }
 
     fn push_word(&mut self, word: u64) {

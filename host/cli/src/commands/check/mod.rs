@@ -21,6 +21,9 @@ pub struct Args {
     /// Print a Mermaid flowchart
     #[arg(long, conflicts_with = "json")]
     mermaid: bool,
+    /// Say whether a set would accept the component in a file as a member
+    #[arg(long, num_args = 2, value_names = ["SET", "FILE"], conflicts_with_all = ["json", "mermaid"])]
+    plugin: Vec<String>,
     /// Read no variable or file for `config`, `env` and `args`, to check where the secrets are not
     #[arg(long)]
     skip_secrets: bool,
@@ -31,6 +34,13 @@ pub struct Args {
 pub async fn run(args: Args, log: &Log) -> anyhow::Result<()> {
     let reader = if args.skip_secrets { Reader::new().skip_secrets() } else { Reader::new() };
     let plan = load::loader(&args.system.cache, log).load(load::manifest(&args.system.file, &reader)?).await?;
+    for [set, file] in args.plugin.as_chunks().0 {
+        plan.check_plugin(set, file).await?;
+        output::print(format!("{set} would accept {file}\n"))?;
+    }
+    if !args.plugin.is_empty() {
+        return Ok(());
+    }
     load::warn_if_empty(plan.manifest());
     if let Some(warnings) = Diagnostic::merge(plan.warnings().iter().cloned()) {
         log.diagnostic(Level::WARN, &warnings);
@@ -88,6 +98,7 @@ fn grants(allow: &Allow) -> impl Iterator<Item = (&'static str, Vec<String>)> {
         ("http", allow.http.iter().map(ToString::to_string).collect()),
         ("read", allow.read.iter().map(folder).collect()),
         ("write", allow.write.iter().map(folder).collect()),
+        ("plugins", allow.plugins.iter().cloned().collect()),
     ];
     all.into_iter().filter(|(_, entries)| !entries.is_empty())
 }
@@ -99,6 +110,7 @@ pub fn kind_name(kind: Kind) -> &'static str {
         Kind::Command => "command",
         Kind::BackgroundCommand => "background command",
         Kind::Library => "library",
+        Kind::Set => "plugin set",
         _ => "component",
     }
 }

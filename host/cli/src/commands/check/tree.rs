@@ -49,6 +49,10 @@ fn component(plan: &Plan, planned: &Planned) -> Vec<String> {
     let uses = Vec::from_iter(component.settings.uses.iter().flatten().map(String::as_str));
     let mut lines = vec![format!("{} ({})", planned.name, notes.join(", "))];
     lines.extend(planned.listen.map(|address| format!("  listens on {address}")));
+    if let Some(set) = component.settings.set() {
+        lines.push(format!("  members in {}", set.folder.display()));
+        lines.extend(set.exports.iter().map(|interface| format!("  members export {interface}")));
+    }
     lines.extend((!uses.is_empty()).then(|| format!("  uses {}", uses.join(", "))));
     lines.extend(planned.links.iter().map(|link| format!("  links {} to {}", link.interface, link.provider)));
     lines.extend(grants(&component.settings.allow).map(|(key, all)| format!("  allow.{key} {}", all.join(", "))));

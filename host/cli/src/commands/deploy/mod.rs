@@ -54,11 +54,12 @@ fn plain_variables(manifest: &Manifest) -> impl Iterator<Item = (&str, String)> 
 
 /// The folders that the host or a guest writes to.
 fn written_folders(manifest: &Manifest) -> BTreeSet<&Path> {
-    let granted = manifest.components.values().flat_map(|component| &component.settings.allow.write);
-    granted
-        .map(|folder| folder.host.as_path())
-        .chain(manifest.admin.control.as_deref().and_then(Path::parent))
-        .collect()
+    data_folders(manifest).chain(manifest.admin.control.as_deref().and_then(Path::parent)).collect()
+}
+
+/// Those of them that must outlast the process.
+fn data_folders(manifest: &Manifest) -> impl Iterator<Item = &Path> {
+    manifest.components.values().flat_map(|it| it.settings.written_folders()).map(|(_, folder)| folder)
 }
 
 fn has_privileged_port(manifest: &Manifest) -> bool {

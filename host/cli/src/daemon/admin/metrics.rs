@@ -20,6 +20,11 @@ pub fn render(process: &Process) -> String {
         add_health(&mut scrape, &status);
         add_lifecycle(&mut scrape, &status.components, &events);
         add_traffic(&mut scrape, &host.stats(), process);
+        let sets = status.components.iter().filter_map(|it| Some((it.name.as_str(), host.plugins(&it.name)?.census())));
+        let members = sets.flat_map(|(set, counts)| {
+            counts.map(|(state, count)| ([("component", set), ("state", state.as_str())], Gauge(count)))
+        });
+        scrape.add("members", "The members of a plugin set that are in each state", members);
     }
     scrape.encode()
 }

@@ -7,9 +7,10 @@ use wasmtime::component::{Linker, Resource};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::{WAITS, types};
-use crate::component::{CallError, Component};
+use crate::component::CallError;
 use crate::instance::{Definition, StoreData};
-use crate::link::{Directory, Handle, Wiring, call_by_handle, in_own_task};
+use crate::link::{Directory, Handle, Listing, Wiring, call_by_handle, call_member_by_handle, in_own_task};
+use crate::sets::PluginSet;
 use crate::value::Bounded;
 
 /// All that it gives is in the store's data.
@@ -19,11 +20,13 @@ pub struct GuestComponents;
 pub struct GuestHandle {
     name: String,
     /// What the name meant in the directory of its last use.
-    known: Option<(Weak<Directory>, Arc<Component>, Weak<Definition>)>,
+    known: Option<(Weak<Directory>, Listing)>,
 }
 
 enum Callee {
     Hosted(Arc<Definition>),
+    /// A set, and the name of one of its members.
+    Member(Arc<Definition>, String),
     Native(Handle),
     /// A native component whose value is not a [`Handle`]. A `String` is shown to guests.
     Opaque(Option<String>),
@@ -36,21 +39,20 @@ type Answer = Result<Vec<u8>, types::CallError>;
 impl types::HostComponents for StoreData {
     fn names(&mut self, _: Resource<GuestComponents>) -> Result<Vec<String>> {
         let (instance, directory) = (&self.instance, Wiring::of(&self.instance.definition).directory());
-        Ok(instance
-            .context
-            .names()
-            .into_iter()
-            .filter(|name| directory.manifest.may_use(instance.name(), name))
-            .collect())
+        let may_use = |name: &String| directory.as_ref().is_some_and(|it| it.manifest.may_use(instance.name(), name));
+        Ok(instance.context.names().into_iter().filter(may_use).collect())
     }
 
     /// A refusal that the manifest could lift logs the line to add.
     fn get(&mut self, _: Resource<GuestComponents>, name: String) -> Result<Option<This>> {
         let (user, definition) = (self.instance.name(), &self.instance.definition);
-        let manifest = &Wiring::of(definition).directory().manifest;
+        let Some(directory) = Wiring::of(definition).directory() else { return Ok(None) };
+        let (manifest, member) = (&directory.manifest, member(&directory, &name));
+        let (whole, name) = (name.clone(), member.as_ref().map_or(name, |(set, _)| set.name().to_owned()));
         if manifest.may_use(user, &name) && self.instance.context.sees(&name) {
             self.instance.context.depend_on(&name);
-            return Ok(Some(self.table.push(GuestHandle { name, known: None })?));
+            let exists = member.is_none_or(|(set, member)| PluginSet::of(&set).has(&member));
+            return Ok(exists.then(|| self.table.push(GuestHandle { name: whole, known: None })).transpose()?);
         } else if !manifest.may_use(user, &name) && manifest.is_before(&name, user) {
             let uses: Vec<_> = definition.settings().uses.iter().flatten().chain([&name]).collect();
             definition
@@ -73,6 +75,7 @@ impl types::HostHandle for StoreData {
     fn value(&mut self, this: This) -> Result<Option<String>> {
         Ok(match callee(self, &this)? {
             Callee::Hosted(definition) => definition.value.lock().clone(),
+            Callee::Member(set, name) => PluginSet::of(&set).serving(&name).and_then(|it| it.value.lock().clone()),
             Callee::Native(handle) => handle.value(),
             Callee::Opaque(value) => value,
             Callee::Gone => None,
@@ -106,12 +109,16 @@ pub(super) fn link_calls(linker: &mut Linker<StoreData>, is_async: bool) -> Resu
 
 fn callee(data: &mut StoreData, this: &This) -> Result<Callee> {
     let (handle, instance) = (data.table.get_mut(this)?, &data.instance);
-    let directory = Wiring::of(&instance.definition).directory();
-    let (_, component, planned) = match &mut handle.known {
+    let Some(directory) = Wiring::of(&instance.definition).directory() else { return Ok(Callee::Gone) };
+    let may_use = |name: &str| directory.manifest.may_use(instance.name(), name);
+    let (_, versions) = match &mut handle.known {
         Some(known) if known.0.as_ptr() == Arc::as_ptr(&directory) => known,
-        _ if !directory.manifest.may_use(instance.name(), &handle.name) => return Ok(Callee::Gone),
+        _ if let Some((set, name)) = member(&directory, &handle.name) => {
+            return Ok(if may_use(set.name()) { Callee::Member(set, name) } else { Callee::Gone });
+        }
+        _ if !may_use(&handle.name) => return Ok(Callee::Gone),
         known => match directory.components.get(&handle.name).cloned() {
-            Some((component, planned)) => known.insert((Arc::downgrade(&directory), component, planned)),
+            Some(versions) => known.insert((Arc::downgrade(&directory), versions)),
             None => {
                 let Some(value) = instance.context.get_any(&handle.name) else { return Ok(Callee::Gone) };
                 let handle = value.downcast_ref().cloned();
@@ -119,9 +126,13 @@ fn callee(data: &mut StoreData, this: &This) -> Result<Callee> {
             }
         },
     };
-    // The new versions of a reload see each other before they serve, and an old one sees those that have taken over.
-    let planned = planned.upgrade().filter(|planned| !component.has_passed(planned));
-    Ok(planned.or_else(|| component.serving()).map_or(Callee::Gone, Callee::Hosted))
+    Ok(Directory::version(versions).map_or(Callee::Gone, Callee::Hosted))
+}
+
+/// The set and the member that a name such as `hooks/acme` stands for.
+fn member(directory: &Directory, name: &str) -> Option<(Arc<Definition>, String)> {
+    let (set, member) = name.split_once('/')?;
+    Some((directory.set(set)?, member.to_owned()))
 }
 
 fn call(
@@ -135,6 +146,9 @@ fn call(
         let (operation, payload) = operation.0.zip(payload.0).ok_or(types::CallError::TooLarge)?;
         Ok(match callee {
             Callee::Hosted(definition) => call_by_handle(&definition, context, operation, payload).await?,
+            Callee::Member(set, name) => {
+                Box::pin(call_member_by_handle((&set, &name), context, operation, payload)).await?
+            }
             Callee::Native(handle) => Box::pin(handle.call_in(context, operation, payload)).await?,
             Callee::Opaque(_) => Err(CallError::NotCallable)?,
             Callee::Gone => Err(CallError::Unavailable("a reload has put the component out of reach".to_owned()))?,

@@ -29,12 +29,13 @@ impl Host for StoreData {
         // A level that is turned off must not use up the rate that the others need.
         macro_rules! emit {
             ($level:expr) => {
-                if tracing::enabled!(target: "guest", $level) {
+                if tracing::enabled!(target: "guest", $level) || log.journal.is_some() {
                     let kept = &message.as_bytes()[..message.len().min(MAX_LINE)];
                     let lines = kept.split(|byte| *byte == b'\n').count();
                     if log.admit_output(kept.len() + context.len().min(MAX_CONTEXT), lines) {
                         let context = (!context.is_empty()).then(|| log.secrets.clip(&context, MAX_CONTEXT));
                         let (component, message) = (&log.name, log.secrets.clip(&message, MAX_LINE));
+                        log.keep(&message);
                         tracing::event!(target: "guest", $level, component, instance, stream = "log", context, "{message}");
                     }
                 }

@@ -98,7 +98,25 @@ fn can_reach(grant: &NetGrant, ip: IpAddr) -> bool {
         IpAddr::V4(ip) => ip.is_loopback() || ip.is_link_local() || ip.is_unspecified(),
         IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
     };
-    !(is_local && grant.host == HostPattern::Any)
+    !(is_local && grant.host == HostPattern::Any) && (!grant.is_public_only || is_public(ip))
+}
+
+/// Whether the address is outside every block that IANA keeps for a local or special use.
+fn is_public(ip: IpAddr) -> bool {
+    match ip.to_canonical() {
+        IpAddr::V4(ip) => {
+            let is_special =
+                matches!(ip.octets(), [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+            !(is_special || ip.is_private() || ip.is_loopback() || ip.is_link_local())
+        }
+        // NAT64 and 6to4 lead to the IPv4 address that they hold.
+        IpAddr::V6(ip) => match ip.segments() {
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            }
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
 }
 
 /// Decides on each use of an address by one instance's sockets.
@@ -233,6 +251,24 @@ mod tests {
         let named = network(&["*:*", "localhost:80", "169.254.0.0/16:80"]);
         assert!(connects(&named, "127.0.0.1:80") && connects(&named, "169.254.0.1:80"));
         assert!(!connects(&named, "127.0.0.1:81"));
+    }
+
+    #[test]
+    fn in_a_set_a_star_covers_only_public_addresses_whatever_a_name_resolves_to() {
+        let mut allow = Allow::default();
+        (allow.connect, allow.http) = (vec!["*.test:*".parse().unwrap()], vec!["http://*.test".parse().unwrap()]);
+        (allow.connect[0].is_public_only, allow.http[0].authority.is_public_only) = (true, true);
+        let network = Network::new(&allow, Arc::default());
+        let local = "127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 169.254.0.1 100.100.0.1 0.1.2.3 255.255.255.255 \
+                     ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::1";
+        let public = "192.0.2.1 172.32.0.1 2001:db8::1 64:ff9b::c000:201";
+        for (addresses, is_covered) in [(local, false), (public, true)] {
+            for ip in addresses.split_whitespace().map(|ip| ip.parse().unwrap()) {
+                network.learn("a.test", &[ip]);
+                assert_eq!(network.covers(&network.connect, SocketAddr::new(ip, 80)), is_covered, "{ip}");
+                assert_eq!(network.may_request(Scheme::Http, "a.test", 80, Some(ip)), is_covered, "{ip}");
+            }
+        }
     }
 
     #[test]

@@ -83,6 +83,7 @@ impl Lines {
         }
         if policy.log.admit_output(text.len(), 1) {
             let text = policy.log.secrets.redact(&text);
+            policy.log.keep(&text);
             tracing::info!(target: "guest", component = policy.log.name, instance = *instance, stream = *stream, "{text}");
         }
         unfinished.drain(..length);

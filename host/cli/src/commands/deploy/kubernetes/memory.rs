@@ -21,10 +21,13 @@ pub async fn of(manifest: &Manifest, loader: &Loader) -> Memory {
         let usual = settings.instances.unwrap_or(1);
         let (most, reason) = match may_be_per_request(settings, loader).await {
             true => (MOST_AT_ONCE, "if it gets one for each request; `instances` makes that fewer"),
+            false if let Some(set) = settings.set() => {
+                (usual.saturating_mul(set.limits.active.min(set.limits.members)), "as `limits.active` allows")
+            }
             false if settings.recycle != Recycle::default() => (2 * usual, "as each overlaps its successor"),
             false => (usual, ""),
         };
-        let mib = |instances: u32| (settings.limits.memory * u64::from(instances)).div_ceil(1 << 20);
+        let mib = |instances: u32| settings.limits.memory.saturating_mul(instances.into()).div_ceil(1 << 20);
         (memory.request_mib, memory.limit_mib) = (memory.request_mib + mib(usual), memory.limit_mib + mib(most));
         memory
             .notes

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tracing::Level;
 
-use super::system_label;
+use super::{data_folders, system_label};
 use crate::load::{self, CacheArgs, DEFAULT_FILE};
 use crate::output::log::Log;
 
@@ -27,7 +27,7 @@ pub struct Args {
     /// How many pods [default: 2, or 1 if a component has reload = "stop-first"]
     #[arg(long, value_name = "N")]
     replicas: Option<u16>,
-    /// The size of the volume for `allow.write` folders
+    /// The size of the volume for plugin sets and `allow.write` folders
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     storage: ByteSize,
     #[command(flatten)]
@@ -77,7 +77,7 @@ pub async fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Resu
         holder["metadata"]["name"] = format!("{name}-manifest").into();
     }
     let mut objects = vec![holder, object("apps/v1", "Deployment", "spec", deployment)];
-    if manifest.components.values().any(|it| !it.settings.allow.write.is_empty()) {
+    if data_folders(manifest).next().is_some() {
         // A rolling update has two pods at once, however few replicas there are.
         let access = if runs_alone && replicas <= 1 { "ReadWriteOnce" } else { "ReadWriteMany" };
         let size = format!("{}Mi", args.storage.0.div_ceil(1 << 20).max(1));

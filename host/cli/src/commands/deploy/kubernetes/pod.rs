@@ -7,7 +7,7 @@ use cotillion_runtime::manifest::{Component, Manifest};
 use serde_json::{Value, json};
 
 use super::memory::Memory;
-use crate::commands::deploy::{grace_seconds, has_privileged_port, label, plain_variables};
+use crate::commands::deploy::{data_folders, grace_seconds, has_privileged_port, label, plain_variables};
 use crate::load::DEFAULT_FILE;
 
 /// Where the Dockerfile puts the manifest's folder, and whom it runs as.
@@ -88,8 +88,7 @@ fn volumes(manifest: &Manifest, name: &str, source: Value) -> (Vec<Value>, Vec<V
     let file = |volume, path: String, key: &str| json!({ "name": volume, "mountPath": path, "subPath": key, "readOnly": true });
     let mut volumes = vec![source];
     let mut mounts = vec![file("manifest", format!("{APP}/{DEFAULT_FILE}"), DEFAULT_FILE)];
-    let granted = manifest.components.values().flat_map(|it| &it.settings.allow.write);
-    let granted: BTreeSet<_> = granted.map(|folder| in_pod(manifest, &folder.host)).collect();
+    let granted: BTreeSet<_> = data_folders(manifest).map(|folder| in_pod(manifest, folder)).collect();
     if !granted.is_empty() {
         volumes.push(json!({ "name": "data", "persistentVolumeClaim": { "claimName": name } }));
         // Each folder's place in the volume is its own path, so that it keeps its data when others come and go.

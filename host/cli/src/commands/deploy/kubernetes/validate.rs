@@ -1,7 +1,7 @@
 //! Finds the settings that could not work in a pod, or would work badly there.
 
 use std::net::SocketAddr;
-use std::path::{Component as Part, Path, PathBuf};
+use std::path::{Component as Part, Path};
 
 use cotillion_runtime::manifest::{Component, Cpu, Diagnostic, HostPattern, Manifest, Reader, Signal, Wasm};
 
@@ -44,7 +44,7 @@ pub fn errors(manifest: &Manifest) -> Vec<Diagnostic> {
 /// The pod reads the same text in another folder, so a path into this one must be relative.
 fn absolute_paths(manifest: &Manifest) -> Vec<Diagnostic> {
     let Ok(in_pod) = Reader::new().skip_secrets().parse(manifest.text(), APP) else { return Vec::new() };
-    let stays = |path: &PathBuf| {
+    let stays = |path: &Path| {
         path.starts_with(&manifest.folder) && !path.starts_with(APP) && manifest.folder.parent().is_some()
     };
     let message = format!("this path is absolute, but in the pod the manifest's folder is {APP}");
@@ -67,11 +67,11 @@ fn absolute_paths(manifest: &Manifest) -> Vec<Diagnostic> {
 }
 
 /// Each with its key.
-fn paths(Component { settings, .. }: &Component) -> impl Iterator<Item = (&'static str, &PathBuf)> {
-    let code = if let Wasm::File(path) = &settings.wasm { Some(("wasm", path)) } else { None };
-    (code.into_iter().chain(settings.tls.ca.iter().map(|path| ("tls.ca", path))))
-        .chain(settings.allow.read.iter().map(|folder| ("allow.read", &folder.host)))
-        .chain(settings.allow.write.iter().map(|folder| ("allow.write", &folder.host)))
+fn paths(Component { settings, .. }: &Component) -> impl Iterator<Item = (&'static str, &Path)> {
+    let code = if let Wasm::File(path) = &settings.wasm { Some(("wasm", &**path)) } else { None };
+    (code.into_iter().chain(settings.tls.ca.as_deref().map(|path| ("tls.ca", path))))
+        .chain(settings.allow.read.iter().map(|folder| ("allow.read", &*folder.host)))
+        .chain(settings.written_folders())
 }
 
 fn component_errors(manifest: &Manifest, component: &Component) -> Vec<Diagnostic> {
@@ -84,8 +84,8 @@ fn component_errors(manifest: &Manifest, component: &Component) -> Vec<Diagnosti
         let error = at(key, "this path leaves the manifest's folder, which is all that the image holds");
         errors.push(error.help("move it into that folder, or give its absolute path in the image"));
     }
-    for folder in &settings.allow.write {
-        errors.extend(written(manifest, &folder.host, |message| at("allow.write", message)));
+    for (key, folder) in settings.written_folders() {
+        errors.extend(written(manifest, folder, |message| at(key, message)));
     }
     errors
 }
