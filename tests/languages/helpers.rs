@@ -122,7 +122,8 @@ fn checks_pass_and_fail(host: &Host, exception: &str) {
 }
 
 fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
-    let no_handler = "package local:app; world app { include cotillion:lifecycle/service@0.1.0; }";
+    let no_handler = "package local:app; world app { include cotillion:lifecycle/service@0.1.0; \
+        import cotillion:plugins/caller@0.1.0; import cotillion:plugins/manage@0.1.0; import cotillion:plugins/sets@0.1.0; }";
     for (file, mistake, fix) in [
         ("app/app.py", "", "add `component = cotillion.Component(start)`"),
         (

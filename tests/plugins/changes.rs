@@ -95,7 +95,7 @@ fn a_bad_upload_gets_a_clear_error_and_the_version_before_serves_on_also_after_a
         (vec![0; 2_000_001], "", "larger than `limits.size`"),
         (tiny(&format!("{body} (func $s unreachable) (start $s)"), "u32", things), "", "unreachable"),
         (whole.clone(), " --config start=trap", "unreachable"),
-        (whole, " --config start=spin", "3s"),
+        (whole, " --config start=spin", "timed out after 3000ms while starting"),
     ];
     let mut host = project.start();
     plugin(&host, "put hooks/a uploads/1.wasm");

@@ -13,15 +13,17 @@ fn files_that_somebody_else_writes_are_followed_and_a_bad_one_changes_nothing() 
         let mut host = project.start();
         project.write("plugins/a.wasm", numbered(1)).write("plugins/._a.wasm", "").write("plugins/notes.txt", "");
         host.wait_event("plugin_added hooks/a");
+        let wait_until_kept = |version: &str| {
+            eventually("it to be kept", || {
+                let mut kept = fs::read_dir(project.path("plugins/.history-v1/a")).ok()?.flatten();
+                kept.find(|it| it.file_name().to_string_lossy().starts_with(version))
+            })
+        };
+        wait_until_kept("1-");
         let load = Load::begin(host.address("api"), "quiet number a", 2);
         project.write("plugins/a.wasm", numbered(2));
         wait_for(&host, "number a", "2");
-        eventually("it to be kept", || {
-            fs::read_dir(project.path("plugins/.history-v1/a"))
-                .unwrap()
-                .flatten()
-                .find(|it| it.file_name().to_string_lossy().starts_with("2-"))
-        });
+        wait_until_kept("2-");
 
         // In place, as `cp` writes.
         fs::write(project.path("plugins/a.wasm"), &numbered(3)[..40]).unwrap();

@@ -83,7 +83,7 @@ fn so_do_a_hundred_to_versions_that_are_truncated_ill_typed_failing_or_hanging()
     let whole = fs::read(guest("scripted")).unwrap();
     host.project().write("truncated.wasm", &whole[..whole.len() / 2]);
     let broken = [
-        ("wasm = 'truncated.wasm'".to_owned(), "truncated.wasm is not a component"),
+        ("wasm = 'truncated.wasm'".to_owned(), "truncated.wasm is cut short"),
         ("wasm = 'ill-typed.wat'".to_owned(), "things"),
         (format!("{DB}\nconfig.start = 'error bad password'"), "bad password"),
         (format!("{DB}\nconfig.start = 'sleep'\ntimeouts.start = 50"), "timed out after 50ms while starting"),
