@@ -1,4 +1,4 @@
-//! A service written on the async SDK, with guests/postgres and a real PostgreSQL.
+//! A service written on the async SDK, with `builtin:postgres` and a real PostgreSQL.
 
 use cotillion_test_support::http::Request;
 use cotillion_test_support::{Host, Signal, eventually, project};
@@ -12,7 +12,7 @@ fn start() -> (Postgres, Host) {
     let host = project!(
         r#"
         admin.listen = "127.0.0.1:0"
-        components.postgres = {{ wasm = "postgres.wasm", instances = 3, config.url = "{url}", allow.connect = ["{address}"] }}
+        components.postgres = {{ wasm = "builtin:postgres", instances = 3, config.url = "{url}", allow.connect = ["{address}"] }}
         components.notes = {{ wasm = "async_service.wasm", listen = "127.0.0.1:0", uses = ["postgres"] }}
         "#
     )
@@ -90,4 +90,28 @@ fn the_sdks_bodies_have_a_length_stream_and_keep_to_a_limit() {
     post(&host, "/notes", &"x".repeat(1000)).send().expect_ok();
     assert_eq!(post(&host, "/notes", &"x".repeat(1001)).send().status, 500);
     host.wait_log("the body is over 1000 bytes");
+}
+
+#[test]
+fn a_transaction_that_a_request_leaves_open_is_rolled_back() {
+    let (_postgres, host) = start();
+    for count in 1..=5 {
+        post(&host, "/leak", "").send().expect_ok();
+        host.wait_nth_log("rolled back a transaction that notes left open", count);
+    }
+    assert_eq!(host.get("notes", "/notes").expect_ok(), "0");
+}
+
+#[test]
+fn a_callers_death_cancels_its_statement() {
+    let (postgres, host) = start();
+    let _lock = postgres.lock("notes");
+    let _blocked = post(&host, "/notes", "lost").begin();
+    postgres.wait_until_blocked();
+    assert_eq!(post(&host, "/panic", "").send().status, 500);
+    postgres.wait_until("not exists (select from pg_locks where not granted)");
+    postgres.wait_until(
+        "not exists (select from pg_stat_activity where application_name = 'postgres' and state <> 'idle')",
+    );
+    assert_eq!(host.events_like("component_failed postgres"), []);
 }

@@ -10,6 +10,7 @@ use cotillion_test_support::http::Request;
 use cotillion_test_support::{Host, assert_contains, eventually, repository};
 
 use crate::scaffold::{Scaffold, call};
+use crate::servers::Postgres;
 
 const MANIFEST: &str = r#"
     admin.listen = "127.0.0.1:0"
@@ -17,8 +18,14 @@ const MANIFEST: &str = r#"
     [plugins.hooks]
     folder = "plugins"
 
+    [components.postgres]
+    wasm = "builtin:postgres"
+    instances = 2
+    config.url = "${DATABASE_URL}"
+    allow.connect = ["${DATABASE_ADDRESS}"]
+
     [components.app]
-    uses = ["hooks"]
+    uses = ["hooks", "postgres"]
     allow.plugins = ["hooks"]
     wasm = "app.wasm"
     listen = "127.0.0.1:0"
@@ -26,21 +33,26 @@ const MANIFEST: &str = r#"
     config.needs = "${NEEDS:-}"
 "#;
 
-fn probe(language: &'static str, source: &str) -> Scaffold {
-    let scaffold = Scaffold::new(language, "http");
-    let probe = fs::read(repository().join("tests/languages/probes").join(source)).unwrap();
-    scaffold.project.write(format!("app/{source}"), probe).write("app/system.toml", MANIFEST);
-    let imports = ["sets", "caller", "manage"].map(|name| format!("import cotillion:plugins/{name}@0.1.0;")).concat();
-    scaffold
-        .project
-        .write("app/wit/world.wit", scaffold.project.read("app/wit/world.wit").replace('}', &(imports + "}")));
+const IMPORTS: &str = "import cotillion:plugins/caller@0.1.0; import cotillion:plugins/manage@0.1.0; \
+    import cotillion:plugins/sets@0.1.0; import cotillion:postgres/sql@0.1.0; }";
+
+fn probe(language: &'static str, source: &str) -> (Scaffold, Postgres) {
+    let (mut scaffold, postgres) = (Scaffold::new(language, "http"), Postgres::new());
+    let project = scaffold.project.env("DATABASE_URL", postgres.url()).env("DATABASE_ADDRESS", postgres.address());
+    let read = |path: &str| fs::read(repository().join(path)).unwrap();
+    project
+        .write(format!("app/{source}"), read(&format!("tests/languages/probes/{source}")))
+        .write("app/system.toml", MANIFEST)
+        .write("app/wit/deps/postgres.wit", read("wit/postgres/postgres.wit"))
+        .write("app/wit/world.wit", project.read("app/wit/world.wit").replace('}', IMPORTS));
+    scaffold.project = project;
     scaffold.add_relay();
-    scaffold
+    (scaffold, postgres)
 }
 
 #[test]
 fn python() {
-    let mut scaffold = probe("python", "app.py");
+    let (mut scaffold, _postgres) = probe("python", "app.py");
     a_python_build_names_the_usual_mistakes(&scaffold);
     scaffold.build();
     scaffold.project = scaffold.project.clone().env("XDG_CACHE_HOME", scaffold.project.path("cache"));
@@ -50,7 +62,7 @@ fn python() {
 
 #[test]
 fn javascript() {
-    let scaffold = probe("javascript", "app.js");
+    let (scaffold, _postgres) = probe("javascript", "app.js");
     a_build_names_the_fix(&scaffold, "app/app.js", "export const lifecycle = {};", "must export `incomingHandler`");
     scaffold.build();
     behaves(&scaffold, "RangeError: no luck", "allow.http");
@@ -98,6 +110,12 @@ fn serves_http(host: &Host, exception: &str) {
     assert_eq!(host.get("app", "/fail").status, 500);
     host.wait_log(exception);
 
+    // More than there are connections.
+    for count in 1..=3 {
+        assert_eq!(host.get("app", "/leak").status, 500);
+        host.wait_nth_log("rolled back a transaction that app left open", count);
+    }
+
     Request::get(host.address("app"), "/cut").try_send().unwrap_err();
 
     // More requests than the instance may hold handles.
@@ -122,8 +140,7 @@ fn checks_pass_and_fail(host: &Host, exception: &str) {
 }
 
 fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
-    let no_handler = "package local:app; world app { include cotillion:lifecycle/service@0.1.0; \
-        import cotillion:plugins/caller@0.1.0; import cotillion:plugins/manage@0.1.0; import cotillion:plugins/sets@0.1.0; }";
+    let no_handler = &format!("package local:app; world app {{ include cotillion:lifecycle/service@0.1.0; {IMPORTS}");
     for (file, mistake, fix) in [
         ("app/app.py", "", "add `component = cotillion.Component(start)`"),
         (

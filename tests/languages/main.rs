@@ -5,7 +5,7 @@ mod helpers;
 mod new;
 mod polyglot;
 mod scaffold;
-#[allow(dead_code, reason = "only Redis is used here")]
+#[allow(dead_code, reason = "only some of it is used here")]
 #[path = "../web_app/servers.rs"]
 mod servers;
 mod shop;

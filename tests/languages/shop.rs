@@ -37,7 +37,8 @@ fn each_customer_uploads_a_plugin_and_one_that_spins_harms_nobody_else() {
     let spinning = order("hooli").begin();
     assert_contains(readme, &[order("acme").send().expect_ok().trim()]);
     for (customer, discount) in [("globex", 2700), ("initech", 1), ("initech", 2), ("umbrella", 0)] {
-        assert_eq!(order(customer).send().json(), json!({ "discount": discount, "total": 9000 - discount }));
+        let answer = order(customer).send().json();
+        assert_eq!([&answer["discount"], &answer["total"]], [discount, 9000 - discount]);
     }
     assert_eq!(spinning.wait().json()["discount"], 0);
     host.wait_event("component_failed discounts/hooli");
@@ -51,4 +52,8 @@ fn each_customer_uploads_a_plugin_and_one_that_spins_harms_nobody_else() {
         assert_eq!((&show(customer)["logs"], &show(customer)["failures"]), (&logs, &json!(0)));
     }
     assert_eq!(host.stop(), 0);
+
+    let host = start(&project, example.join("system.toml").to_str().unwrap());
+    let again = Request::new("POST", host.address("api"), "/acme/orders").body(r#"{"item":"coffee","quantity":10}"#);
+    assert_eq!(again.send().json(), json!({ "discount": 800, "total": 7200, "sold": 14400 }));
 }

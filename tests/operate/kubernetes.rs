@@ -165,3 +165,11 @@ fn the_pods_memory_counts_every_instance_that_is_allowed() {
         assert_eq!(limit, format!("{}Mi", 256 + 10 * instances), "{keys}");
     }
 }
+
+#[test]
+fn a_key_value_file_has_a_volume_and_one_pod() {
+    let project = project!("admin.listen = '0.0.0.0:9090'\ncomponents.store.wasm = 'builtin:keyvalue'");
+    let objects = project.output(&["deploy", "kubernetes"]).stdout;
+    assert_contains(objects, &["replicas: 1", "Recreate", "mountPath: /app/data", "ReadWriteOnce"]);
+    assert_contains(project.output(&["deploy", "kubernetes", "--replicas", "2"]).stderr, &["builtin:redis"]);
+}

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use cotillion_test_support::assert_contains;
 use cotillion_test_support::http::Request;
 
+use crate::servers::Redis;
 use crate::*;
 
 const PROVIDED: &str = "uses = ['store', 'witness']\nimports = ['wasi:keyvalue/store', 'test:application/witness']\n";
@@ -22,7 +23,7 @@ pub fn tenants(witness: &str, keys: &str) -> Project {
 
 pub fn tenants_manifest(witness: &str, keys: &str) -> String {
     let earlier = format!(
-        "[components.store]\nwasm = 'memory_store.wasm'\n[plugins.none]\nfolder = 'none'\nexports = ['a:b/c']\n\
+        "[components.store]\nwasm = 'builtin:keyvalue'\n[plugins.none]\nfolder = 'none'\nexports = ['a:b/c']\n\
          [components.witness]\nwasm = '{witness}.wasm'\nuses = ['none']\nlinks.'test:application/members' = 'none'\n\
          config.password = '${{HOST_SECRET}}'\n"
     );
@@ -83,16 +84,36 @@ fn files_are_a_members_own_and_do_not_pass_to_the_next_of_its_name() {
 
 #[test]
 fn buckets_are_a_members_own_and_outlive_its_upgrades_but_not_its_removal() {
-    let host = start(&tenants("application", ""));
-    assert_eq!(ask(&host, "call hooks/a (store main key of a; load main key)"), "of a");
-    for bucket in ["main", "../../a/0/main", "plugins/hooks/a/0/main"] {
-        assert_eq!(ask(&host, &format!("call hooks/b load {bucket} key")), "nothing");
+    let redis = Redis::new();
+    let on_redis = format!("'builtin:redis'\nconfig.url = '{}'\nallow.connect = ['{}']", redis.url(), redis.address());
+    for store in ["'builtin:keyvalue'\nconfig.max-size = '1KiB'", &on_redis] {
+        let project = tenants("application", "");
+        let host = start(project.manifest(&tenants_manifest("application", "").replace("'builtin:keyvalue'", store)));
+        let fill = "call hooks/a store main large $(bytes 500)";
+        assert_eq!(ask(&host, &format!("{fill}; call hooks/a (store main key of a; load main key)")), "of a");
+        for bucket in ["main", "../../a/0/main", "plugins/hooks/a/0/main"] {
+            assert_eq!(ask(&host, &format!("call hooks/b load {bucket} key")), "nothing");
+        }
+        ask(&host, "call hooks/b store main key of b");
+        plugin(&host, "put hooks/a t.wasm --config v=2");
+        assert_eq!(ask(&host, "call hooks/a load main key"), "of a");
+        plugin(&host, "remove hooks/a");
+        plugin(&host, "put hooks/a t.wasm");
+        assert_eq!(ask(&host, "call hooks/a load main key; call hooks/b load main key"), "nothing\nof b");
+        assert_eq!(ask(&host, fill), "", "there is room again");
     }
-    plugin(&host, "put hooks/a t.wasm --config v=2");
-    assert_eq!(ask(&host, "call hooks/a load main key"), "of a");
-    plugin(&host, "remove hooks/a");
-    plugin(&host, "put hooks/a t.wasm");
-    assert_eq!(ask(&host, "call hooks/a load main key"), "nothing");
+    assert_eq!(redis.cli(&["exists", "keyvalue:plugins/hooks/a/0/main"]), "0");
+    assert_eq!(redis.cli(&["exists", "keyvalue:plugins/hooks/a/1/main"]), "1");
+}
+
+#[test]
+fn a_member_that_fills_its_part_of_the_store_leaves_the_others_theirs() {
+    let (project, keys) = (tenants("application", ""), "'builtin:keyvalue'\nconfig.max-member-size = '1KiB'");
+    let host = start(project.manifest(&tenants_manifest("application", "").replace("'builtin:keyvalue'", keys)));
+    assert_eq!(ask(&host, "call hooks/a store one key $(bytes 600)"), "");
+    assert_contains(ask(&host, "call hooks/a store two key $(bytes 600)"), &["this plugin's buckets are full"]);
+    assert_eq!(ask(&host, "call hooks/b store two key $(bytes 600)"), "");
+    assert_eq!(ask(&host, "call hooks/a (store one key small; store two key $(bytes 600))"), "");
 }
 
 #[test]
@@ -103,7 +124,6 @@ fn a_member_reaches_only_its_sets_imports_and_no_handle() {
     for name in ["store", "witness", "hooks", "hooks/b", "api"] {
         assert_contains(ask(&host, &format!("call hooks/a call {name} name")), &["error: failed", name]);
     }
-    project.copy_guest("memory_store", "store.wasm");
     project.manifest(
         &tenants_manifest("application", "")
             .replace(", 'test:application/witness'", "")
@@ -115,7 +135,6 @@ fn a_member_reaches_only_its_sets_imports_and_no_handle() {
         &["imports test:application/witness@1.0.0, which plugins here may not"],
     );
     assert_eq!(ask(&host, "call hooks/a who"), "error: unavailable: hooks/a has failed");
-    assert_contains(try_plugin(&host, "put hooks/c store.wasm").stderr, &["imports cotillion:handover/state"]);
 }
 
 #[test]

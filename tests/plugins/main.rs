@@ -8,6 +8,9 @@ mod idle;
 mod isolation;
 mod manage;
 mod replacing;
+#[allow(dead_code, reason = "only Redis is used here")]
+#[path = "../web_app/servers.rs"]
+mod servers;
 
 use std::thread;
 

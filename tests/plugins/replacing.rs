@@ -48,7 +48,7 @@ fn members_keep_their_buckets_through_reloads_and_restarts_of_what_they_use() {
     for size in 1..=2 {
         let manifest = tenants_manifest(["application", "async_application"][size % 2], "");
         project.manifest(
-            &manifest.replace("'memory_store.wasm'", &format!("'memory_store.wasm'\nconfig.max-size = '{size}MiB'")),
+            &manifest.replace("'builtin:keyvalue'", &format!("'builtin:keyvalue'\nconfig.max-size = '{size}MiB'")),
         );
         ctl(&host, &["reload"]);
         for name in ["store", "witness"] {

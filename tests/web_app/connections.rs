@@ -1,4 +1,4 @@
-//! Signing in, and what the two guests do when a server is wrong, silent or gone.
+//! Signing in, and what the two providers do when a server is wrong, silent or gone.
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -24,9 +24,17 @@ fn postgres_signs_in_by_each_method_and_says_why_it_cannot() {
     };
 
     for user in ["by_scram", "by_md5", "in_clear"] {
-        assert_starts(&client(&format!("{user}:pä%20ss%2F%23@%25"), "postgres?sslmode=prefer", ""));
-        assert_contains(start_error(&client(&format!("{user}:wrong"), "postgres", "")), &[&address, "28P01"]);
+        assert_starts(&client(&format!("{user}:pä%20ss%2F%23@%25"), "postgres?sslmode=disable", ""));
+        assert_contains(
+            start_error(&client(&format!("{user}:wrong"), "postgres?sslmode=disable", "")),
+            &[&address, "28P01"],
+        );
     }
+    for query in ["postgres", "postgres?sslmode=prefer"] {
+        assert_contains(start_error(&client("in_clear:wrong", query, "")), &["plain password", "sslmode=disable"]);
+    }
+    let hosted = "postgres?pgbouncer=true&supa=base-pooler.x&connect_timeout=10&schema=public&options=-c%20a.b%3Dc";
+    assert_starts(&client("app:app-password", hosted, ""));
     assert_starts(&client("by_scram:overridden", "postgres", "config.password = 'pä ss/#@%'"));
     assert_contains(start_error(&client("app", "postgres", "")), &["config.password"]);
     assert_contains(start_error(&client("app:app-password", "nonesuch", "")), &["nonesuch", "3D000"]);

@@ -1,7 +1,8 @@
-//! The web app and the ready-made components, against real PostgreSQL, Redis and HAProxy.
+//! The web app and the built-in stores, against real PostgreSQL, PgBouncer, Redis and HAProxy.
 
 mod app;
 mod connections;
+mod failover;
 mod keyvalue;
 mod orders;
 mod postgres;
@@ -9,6 +10,7 @@ mod probe;
 mod redis;
 mod rolling;
 mod servers;
+mod sessions;
 mod shutdown;
 mod tls;
 mod transactions;

@@ -1,4 +1,4 @@
-//! Statements and values in guests/postgres.
+//! Statements and values in `builtin:postgres`.
 
 use cotillion_test_support::{Value, assert_contains, json};
 
@@ -45,9 +45,10 @@ fn values_cross_in_both_directions() {
     assert_eq!(third["rows"][0], json!([{ "Text": "\"q\" \\ {}" }, "Null"]));
     assert_eq!(probe.row(r"select '\x01ff'::bytea"), json!([{ "Bytes": [1, 255] }]));
     for (zone, local) in [("Asia/Kolkata", "05:30:00+05:30"), ("Europe/Paris", "01:00:00+01:00")] {
-        probe.ok(json!({ "run-script": format!("set timezone = '{zone}'") }));
-        let expected = json!([{ "Timestamp": format!("2026-01-02T{local}") }]);
-        assert_eq!(probe.row("select '2026-01-02 00:00Z'::timestamptz"), expected);
+        let set = json!({ "run-script-within": format!("set timezone = '{zone}'") });
+        let table =
+            probe.ok(json!(["begin", set, { "query-within": ["select '2026-01-02 00:00Z'::timestamptz", []] }]));
+        assert_eq!(table["rows"][0], json!([{ "Timestamp": format!("2026-01-02T{local}") }]));
     }
 }
 

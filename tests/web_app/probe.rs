@@ -22,13 +22,13 @@ impl Probe {
         let project = project!(
             r#"
             [components.postgres]
-            wasm = "postgres.wasm"
+            wasm = "builtin:postgres"
             config.url = "{}"
             allow.connect = ["{}"]
             {}
 
             [components.redis]
-            wasm = "redis.wasm"
+            wasm = "builtin:redis"
             config.url = "{}"
             allow.connect = ["{}"]
             {}
@@ -39,7 +39,13 @@ impl Probe {
             listen = "127.0.0.1:0"
             {}
 
+            [components.other]
+            wasm = "db_probe.wasm"
+            uses = ["postgres", "redis"]
+            listen = "127.0.0.1:0"
+
             [admin]
+            control = "control.sock"
             listen = "127.0.0.1:0"
             "#,
             postgres.url(),
@@ -53,14 +59,20 @@ impl Probe {
         Probe(project.start())
     }
 
-    pub fn begin(&self, call: Value) -> Pending {
-        Request::new("POST", self.address("probe"), "/").body(call.to_string()).begin()
+    /// Takes one call, or a list of them.
+    pub fn begin(&self, calls: Value) -> Pending {
+        self.begin_as("probe", calls)
     }
 
-    /// `{"Ok": ...}` or `{"Err": ...}`.
+    pub fn begin_as(&self, caller: &str, calls: Value) -> Pending {
+        let calls = if calls.is_array() { calls } else { json!([calls]) };
+        Request::new("POST", self.address(caller), "/").body(calls.to_string()).begin()
+    }
+
+    /// `{"Ok": ...}` or `{"Err": ...}`, for the last of the calls.
     #[track_caller]
     pub fn call(&self, call: Value) -> Value {
-        self.begin(call).wait().json()
+        self.begin(call).wait().json().as_array_mut().unwrap().pop().unwrap()
     }
 
     #[track_caller]
@@ -91,9 +103,9 @@ impl Deref for Probe {
     }
 }
 
-/// A system of only `postgres.wasm` or `redis.wasm`.
+/// A system of only `builtin:postgres` or `builtin:redis`.
 pub fn alone(guest: &str, url: &str, grant: &str, keys: &str) -> Project {
-    project!("[components.client]\nwasm = '{guest}.wasm'\nconfig.url = '{url}'\nallow.connect = ['{grant}']\n{keys}")
+    project!("[components.client]\nwasm = 'builtin:{guest}'\nconfig.url = '{url}'\nallow.connect = ['{grant}']\n{keys}")
 }
 
 #[track_caller]

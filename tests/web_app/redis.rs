@@ -1,4 +1,4 @@
-//! Commands and queues in guests/redis.
+//! Commands and queues in `builtin:redis`.
 
 use cotillion_test_support::{Value, assert_contains, eventually, json};
 
@@ -60,6 +60,14 @@ fn commands_give_their_replies_and_errors() {
     let discarded = probe.error("Server", json!({ "transaction": [request("INCR n"), request("GET")] }));
     assert_contains(discarded.to_string(), &["wrong number of arguments"]);
 
+    for (depth, is_read) in [(90, true), (5000, false)] {
+        let nested = format!("local t = 1 for i = 1, {depth} do t = {{t}} end return t");
+        let answer = probe.call(json!({ "command": ["eval", [{ "Text": nested }, { "Integer": 0 }]] }));
+        assert_eq!((answer["Ok"].is_array(), answer["Err"]["Invalid"].is_string()), (is_read, !is_read), "{answer}");
+    }
+    probe.ok(command("client setname mine"));
+    assert_eq!(probe.ok(command("client getname")), json!(["Nil"]));
+
     redis.cli(&["setrange", "huge", "20000000", "x"]);
     assert_contains(probe.error("Invalid", json!({ "get": "huge" })).to_string(), &["config.max-reply"]);
     assert_eq!(probe.ok(json!({ "get": "n" })), json!(b"0"));
@@ -87,5 +95,36 @@ fn a_message_is_delivered_until_it_is_acknowledged() {
     let waiting = probe.begin(json!({ "receive": ["jobs", 25_000, 0] }));
     eventually("the wait", || redis.cli(&["info", "clients"]).contains("blocked_clients:1").then_some(()));
     redis.cli(&["xadd", "jobs", "*", "from", "elsewhere", "payload", "hi"]);
-    assert_eq!(waiting.wait().json()["Ok"]["payload"], json!(b"hi"));
+    assert_eq!(waiting.wait().json()[0]["Ok"]["payload"], json!(b"hi"));
+}
+
+#[test]
+fn a_user_who_may_not_ping_can_start_and_one_who_may_not_begin_a_transaction_runs_none_of_it() {
+    let (postgres, redis) = (Postgres::new(), Redis::new());
+    redis.cli(&["acl", "setuser", "default", "-ping", "-multi"]);
+    let probe = Probe::start(&postgres, &redis, Keys::default());
+    crate::app::wait_readiness(&probe, 200);
+    assert_contains(probe.error("Server", json!({ "transaction": [request("INCR n")] })).to_string(), &["NOPERM"]);
+    redis.cli(&["acl", "setuser", "default", "+multi", "-exec"]);
+    probe.error("Server", json!({ "transaction": [request("INCR n")] }));
+    assert_eq!(probe.ok(json!({ "increment": ["n", 1] })), 1);
+}
+
+#[test]
+fn a_queue_of_format_1_opens_whole() {
+    let (postgres, redis) = (Postgres::new(), Redis::new());
+    for line in [
+        "XADD jobs 1-1 payload delivered",
+        "XADD jobs 1-2 payload waiting",
+        "XGROUP CREATE jobs cotillion 0",
+        "XREADGROUP GROUP cotillion cotillion COUNT 1 STREAMS jobs >",
+    ] {
+        redis.cli(&Vec::from_iter(line.split(' ')));
+    }
+    let probe = Probe::start(&postgres, &redis, Keys::default());
+    for (redeliver_after_ms, id, payload) in [(u32::MAX, "1-2", "waiting"), (0, "1-1", "delivered")] {
+        let message = probe.ok(json!({ "receive": ["jobs", 0, redeliver_after_ms] }));
+        assert_eq!(message, json!({ "id": id, "payload": payload.as_bytes() }));
+        assert_eq!(probe.ok(json!({ "acknowledge": ["jobs", id] })), true);
+    }
 }

@@ -56,7 +56,7 @@ impl Server {
             let ended = child.try_wait().unwrap().is_some();
             let log = fs::read_to_string(&log).unwrap();
             assert!(!ended, "{} did not start (has scripts/setup/servers run?):\n{log}", self.kind);
-            log.to_lowercase().contains("ready to accept connections").then_some(())
+            ["ready to accept", "process up"].iter().any(|sign| log.to_lowercase().contains(sign)).then_some(())
         });
     }
 
@@ -95,6 +95,11 @@ impl Postgres {
 
     pub fn with(files: &[(&str, &str)], options: &[&str]) -> Self {
         Postgres(Server::launch("postgres", free_port(), files, options))
+    }
+
+    /// PgBouncer in transaction mode, with so many connections to this server.
+    pub fn pooled(&self, connections: u32) -> Self {
+        Postgres(Server::launch("pgbouncer", free_port(), &[], &[&self.port.to_string(), &connections.to_string()]))
     }
 
     pub fn url(&self) -> String {

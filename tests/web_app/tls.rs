@@ -1,4 +1,4 @@
-//! Both guests over `wasi:tls`, with certificates that the test issues.
+//! Both providers over TLS, with certificates that the test issues.
 
 use cotillion_test_support::{assert_contains, free_port};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -52,6 +52,7 @@ fn the_web_app_reaches_a_postgres_that_requires_tls_and_refuses_a_wrong_certific
     assert_eq!(postgres.sql(secured), "4");
     assert_eq!(host.stop(), 0);
     assert_starts(&app("localhost", "prefer", trusted));
+    assert_starts(&app("localhost", "require&channel_binding=require", trusted));
 
     let impostor = Identity::issue("localhost").authority;
     for wrong in [

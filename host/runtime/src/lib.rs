@@ -22,11 +22,17 @@
 //! Logs are `tracing` events with a `component` field. Guests' own output has the target `guest`,
 //! and the fields `instance` and `stream`.
 
+#![cfg_attr(
+    not(all(feature = "keyvalue", feature = "postgres", feature = "redis")),
+    allow(dead_code, unused_imports, reason = "the built-in stores share their parts")
+)]
+
 // Each module imports only those above it.
 mod body;
 mod error;
 mod telemetry;
 
+mod net;
 mod program;
 mod value;
 

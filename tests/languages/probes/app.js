@@ -3,6 +3,7 @@
 import * as caller from "cotillion:plugins/caller@0.1.0";
 import * as manage from "cotillion:plugins/manage@0.1.0";
 import * as sets from "cotillion:plugins/sets@0.1.0";
+import * as sql from "cotillion:postgres/sql@0.1.0";
 import { bytes, require, text } from "./cotillion.ts";
 import { server } from "./cotillion-http.ts";
 
@@ -61,6 +62,7 @@ export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
   async fetch(_, request) {
     const { pathname, search } = new URL(request.url);
     if (pathname === "/fail") misbehave();
+    if (pathname === "/leak") sql.begin().execute("insert into nowhere values (1)", []);
     if (pathname === "/cut") return new Response(new ReadableStream({ start: begin, pull: misbehave }));
     if (pathname === "/cookies") {
       const cookies = request.headers.get("cookie").split("; ");

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from wit_world.imports import caller, manage, sets
+from wit_world.imports import caller, manage, sets, sql
 
 from cotillion import Component, Components, Context, require
+
+# As a traceback or a cycle would keep them.
+leaked: list[sql.Transaction] = []
 
 
 @dataclass
@@ -107,6 +110,9 @@ def farewell(probe: Probe) -> None:
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterator[bytes]:
     if environ["PATH_INFO"] == "/fail":
         misbehave()
+    if environ["PATH_INFO"] == "/leak":
+        leaked.append(sql.begin())
+        leaked[-1].execute("insert into nowhere values (1)", [])
     if environ["PATH_INFO"] == "/cut":
         start_response("200 OK", [])
         yield b"a beginning"

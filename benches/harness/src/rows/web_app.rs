@@ -12,7 +12,7 @@ use crate::wrk;
 /// The example's system less its shipper, whose backlog would run on into the peer's turn.
 const MANIFEST: &str = r#"
     [components.postgres]
-    wasm = "postgres.wasm"
+    wasm = "builtin:postgres"
     instances = 4
     config.url = "${DATABASE_URL}"
     allow.connect = ["${DATABASE_ADDRESS}"]
@@ -23,7 +23,7 @@ const MANIFEST: &str = r#"
     uses = ["postgres"]
 
     [components.redis]
-    wasm = "redis.wasm"
+    wasm = "builtin:redis"
     instances = 3
     config.url = "${REDIS_URL}"
     allow.connect = ["${REDIS_ADDRESS}"]

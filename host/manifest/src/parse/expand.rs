@@ -21,7 +21,7 @@ const LITERAL_HELP: &str = "write `${NAME}` or `${NAME:-default}`, or `$${` for 
 /// A value of `config`, `env` or `args`. It cannot be printed by accident.
 #[derive(Clone, derive_more::Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[debug("<hidden>")]
-pub struct Secret(String);
+pub struct Secret(pub(crate) String);
 
 impl Secret {
     /// The value itself.

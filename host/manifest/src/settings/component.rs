@@ -16,13 +16,14 @@ use crate::parse::{Node, Secret, Value};
 use crate::shape::{Key, Shape};
 
 const MAX_INSTANCES: u32 = 4096;
+const IN_MEMORY: &str = ":memory:";
 /// One page of Wasm memory.
 const MIN_MEMORY: u64 = 64 << 10;
 
 table! {
     /// A component's keys, with defaults filled in. Equality ignores where and how they were written.
     pub struct Settings {
-        /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`. An embedder can also offer `builtin:NAME`.
+        /// A `.wasm` or `.wat` component, or `oci://registry/name:tag`. Or `builtin:postgres`, `builtin:redis` or `builtin:keyvalue`.
         [required] [alone] wasm: Wasm = Wasm::File(PathBuf::new());
         /// Refuse any other content.
         ///
@@ -77,10 +78,21 @@ impl Settings {
         if let Wasm::Set(set) = &self.wasm { Some(set) } else { None }
     }
 
+    /// The file of a `builtin:keyvalue`, unless it is in memory.
+    pub fn store_file(&self) -> Option<&Path> {
+        let path = self.config.get("path").map(Secret::expose).filter(|path| self.is_store() && *path != IN_MEMORY);
+        path.map(Path::new)
+    }
+
+    fn is_store(&self) -> bool {
+        matches!(&self.wasm, Wasm::Builtin(name) if name == "keyvalue")
+    }
+
     /// The folders that the host or its guests write to, each with its key.
     pub fn written_folders(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         let granted = self.allow.write.iter().map(|folder| ("allow.write", folder.shared_part()));
-        granted.chain(self.set().map(|set| ("folder", &*set.folder)))
+        let store = self.store_file().and_then(Path::parent).map(|folder| ("config.path", folder));
+        granted.chain(self.set().map(|set| ("folder", &*set.folder))).chain(store)
     }
 }
 
@@ -145,7 +157,13 @@ pub fn read(table: &Node<'_>) -> Result<Settings> {
         let error = table.key_error(format!("the component `{name}` has no `wasm`"));
         return Err(error.help(format!("add a line such as `wasm = \"{name}.wasm\"`")));
     }
-    Settings::read(table)
+    let mut settings = Settings::read(table)?;
+    let path = settings.config.get("path").map_or_else(|| format!("data/{name}.db"), |path| path.expose().to_owned());
+    if settings.is_store() && path != IN_MEMORY {
+        let file = table.child("config").child("path").resolve(&path)?;
+        settings.config.insert("path".to_owned(), Secret(file.to_string_lossy().into()));
+    }
+    Ok(settings)
 }
 
 fn variable(entry: &Node<'_>) -> Result<Secret> {

@@ -95,6 +95,16 @@ impl From<Unanswered> for Error {
     }
 }
 
+impl CallError {
+    /// Its text, for an error type that has no cases to tell these apart.
+    pub(crate) fn explain(&self) -> String {
+        match self {
+            Self::Crashed(_) | Self::TimedOut => format!("{self}; it may have taken effect"),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl From<CallError> for String {
     fn from(error: CallError) -> Self {
         error.to_string()

@@ -15,9 +15,9 @@ use tokio::sync::Semaphore;
 use super::linker::Linkers;
 use super::{Inspection, Plan};
 use crate::error::LoadError;
-use crate::extensions::handover::Handover;
 use crate::extensions::lifecycle::Lifecycle;
 use crate::extensions::plugins::Plugins;
+use crate::extensions::stores;
 use crate::extensions::wasi::Wasi;
 use crate::instance::{AnyExtension, Extension};
 use crate::link::{AnyProvider, Provider};
@@ -63,7 +63,7 @@ impl Loader {
     pub fn new() -> Self {
         let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let caches = named.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-        let (cache_dir, (extensions, providers)) = (caches.join("cotillion-host"), Default::default());
+        let (cache_dir, extensions, providers) = (caches.join("cotillion-host"), Vec::new(), stores::providers());
         Self { cache_dir, progress: Arc::new(|_| {}), extensions, providers, traced: false, compiler: None }
     }
 
@@ -175,8 +175,7 @@ impl Platform {
     fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { admin_port: admin_port.clone() };
-        let own: [Arc<dyn AnyExtension>; _] =
-            [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Handover::default()), Arc::new(Plugins)];
+        let own: [Arc<dyn AnyExtension>; _] = [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Plugins)];
         let manifest::Engine { reservation, compile_memory, cpu, .. } = settings;
         let engines = Engines::new(Options { reservation, is_portable: cpu == Cpu::Baseline, compile_memory });
         let platform = Arc::new(Self {

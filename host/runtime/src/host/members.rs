@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cotillion_lifecycle::Error;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::Semaphore;
@@ -13,7 +14,7 @@ use super::version::Surroundings;
 use super::{Plan, steps};
 use crate::component::Version;
 use crate::error::LoadError;
-use crate::instance::Definition;
+use crate::instance::{Definition, Membership};
 use crate::link::Wiring;
 use crate::manifest::{self, Diagnostic, Settings, Wasm};
 use crate::plan::admit;
@@ -36,6 +37,10 @@ impl Maker for Platform {
         let component = cotillion_lifecycle::Component::driven(definition.name(), &definition.terms, driver);
         // It is alone in its system, which should end if it does.
         Ok(steps::configure(component, definition.settings()).critical(true))
+    }
+
+    fn purge<'a>(&self, set: &'a Definition, member: &Membership) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(Wiring::of(set).purge(member.bucket_prefix()))
     }
 
     fn forget(&self, set: &Definition, sha256: &str) {

@@ -11,6 +11,7 @@ use crate::component::Version;
 use crate::instance::Definition;
 use crate::link::{Directory, Wiring};
 use crate::manifest::{Diagnostic, Manifest};
+use crate::net::Access;
 use crate::plan::{self, Blueprint, Code, Kind, Planned, Resolver};
 
 /// A system that is ready to start. Give it to a [`Host`](crate::Host), or take its [`steps`](Self::steps).
@@ -57,7 +58,9 @@ impl Plan {
             }
         }
         let unsafe_writes = plan::unsafe_writes(&manifest, &blueprints, &platform.loader.cache_dir);
-        for (name, error) in unsafe_writes.into_iter().chain(plan::shared_sets(&blueprints)) {
+        for (name, error) in
+            unsafe_writes.into_iter().chain(plan::shared_sets(&blueprints)).chain(plan::open_stores(&blueprints))
+        {
             problems.add(&manifest, name, error);
         }
 
@@ -145,6 +148,7 @@ impl Plan {
 fn can_stand_for(running: &Definition, new: &Definition, is_kept: impl Fn(&String) -> bool) -> bool {
     new.blueprint.is_same(&running.blueprint)
         && !new.extensions.iter().zip(&running.extensions).any(|(new, old)| new.has_changed_since(old))
+        && new.get::<Access>().map(|it| &it.trust) == running.get::<Access>().map(|it| &it.trust)
         && running.get::<Wiring>().is_none_or(|wiring| wiring.keeps.lock().iter().all(&is_kept))
         // The members of a set were checked against its providers, and may keep their resources.
         && (new.kind() != Kind::Set || new.blueprint.planned.links.iter().all(|link| is_kept(&link.provider)))

@@ -10,6 +10,7 @@ use crate::component::{Component, Trigger, Version};
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Cpu, Definition, Membership, Template};
 use crate::link::{Handle, Wiring};
+use crate::net::{Access, Network, Resolver, Trust};
 use crate::plan::{Blueprint, Code, Kind};
 use crate::sets::{PluginSet, SetTrigger};
 use crate::telemetry::{Journal, Log, Secrets};
@@ -54,6 +55,7 @@ impl Platform {
             pool: component.pool.clone(),
             cpu: Cpu::new(component.permits.clone(), component.counters.clone(), settings.limits.cpu),
             template: None,
+            is_exclusive: false,
             extensions: Vec::new(),
             attachments: Vec::new(),
             value: None.into(),
@@ -61,7 +63,12 @@ impl Platform {
         };
         let bad_export = |error| LoadError::bad_export(&settings.wasm, &error);
         let triggers = match &definition.blueprint.code {
-            Code::Native(provider, _) => vec![self.loader.providers[provider].clone().trigger()],
+            Code::Native(provider, _) => {
+                let (provider, trust) = (self.loader.providers[provider].clone(), Trust::load(&settings.tls)?);
+                let network = Network::new(&settings.allow, self.admin_port.clone());
+                definition.attachments.push(Arc::new(Access { network, resolver: Resolver::default(), trust }));
+                vec![provider.trigger(&mut definition)]
+            }
             Code::Set => {
                 let wiring = Arc::new(Wiring::new(&definition, None, provider).map_err(bad_export)?);
                 let set = PluginSet::after(old.and_then(Definition::get), &definition, self.clone());

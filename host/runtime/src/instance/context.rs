@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use cotillion_lifecycle::Cause;
 use cotillion_lifecycle::pool::{Borrower, Kind, OperationId, ReservationId, VersionId};
+use parking_lot::Mutex;
 
 use super::{Deadline, Definition, Instance, StoreData};
 use crate::telemetry::Trace;
@@ -33,6 +34,30 @@ pub(crate) struct CallContext {
     /// It has asked to reserve its instance.
     pub has_reserved: bool,
     pub holdings: Option<Box<dyn Holdings>>,
+    /// That of the HTTP request which began its chain.
+    pub scope: Option<Arc<Scope>>,
+}
+
+/// What must not outlast an HTTP request. It is dropped when the request and every call made for it have ended.
+#[derive(Default)]
+pub(crate) struct Scope(Mutex<Vec<Weak<dyn Scoped>>>);
+
+pub(crate) trait Scoped: Send + Sync {
+    fn end(&self);
+}
+
+impl Scope {
+    pub fn add(&self, scoped: &Arc<impl Scoped + 'static>) {
+        let mut all = self.0.lock();
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(scoped) as _);
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.0.get_mut().iter().filter_map(Weak::upgrade).for_each(|scoped| scoped.end());
+    }
 }
 
 #[derive(Clone)]
@@ -96,7 +121,7 @@ pub(crate) trait Holdings: Any + Send + Sync {
 impl CallContext {
     #[inline]
     pub fn new(kind: Kind, name: &'static str, deadline: Deadline, trace: Trace) -> Box<Self> {
-        let (due, caller, operation, reservations, holdings) = Default::default();
+        let (due, caller, operation, reservations, holdings, scope) = Default::default();
         Box::new(Self {
             kind,
             subject: Subject::Named(name),
@@ -110,6 +135,7 @@ impl CallContext {
             task: 1,
             has_reserved: false,
             holdings,
+            scope,
         })
     }
 

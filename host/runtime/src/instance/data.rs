@@ -107,7 +107,7 @@ impl StoreData {
         let definition = &self.instance.definition;
         let mut onward = CallContext::new(Kind::Call, "a call", Deadline::Limit("a call"), call.trace.clone());
         let (due, is_late) = call.patience(&definition.settings().limits, onward.began, can_fail);
-        onward.due = due;
+        (onward.due, onward.scope) = (due, call.scope.clone());
         onward.caller = Some(Caller { instance: self.instance.clone(), task: call.task, blocks, is_late });
         onward.operation = call.operation.or(Some(self.instance.outer_context().operation()));
         // An async instance's other tasks can end its reservations while this one waits.

@@ -114,6 +114,7 @@ impl Instance {
             let idle = slot.lock().take();
             drop(idle);
         }
+        let _native = self.native.lock().take();
         death
     }
 

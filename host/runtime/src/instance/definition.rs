@@ -21,6 +21,8 @@ pub(crate) struct Definition {
     pub cpu: Cpu,
     /// `None` for a native provider or a set.
     pub template: Option<Arc<Template>>,
+    /// It is a native provider whose instances each take one call at a time.
+    pub is_exclusive: bool,
     pub extensions: Vec<Configured>,
     /// What the layers above keep for each version, at most one of each type.
     pub attachments: Vec<Arc<dyn Any + Send + Sync>>,

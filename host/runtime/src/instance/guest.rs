@@ -87,6 +87,7 @@ impl<'a> Guest<'a> {
         let (kind, memory) = self.with(|mut store, call| {
             let background = store.data_mut().call.holdings.take();
             [call.holdings.take(), background].into_iter().flatten().for_each(|mut it| it.settle(store.data()));
+            call.scope = None;
             (call.kind, store.data().memory.used())
         });
         self.instance.count_call(kind, memory);

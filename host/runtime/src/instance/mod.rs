@@ -33,7 +33,7 @@ use tokio_util::task::TaskTracker;
 
 use clock::Clock;
 use context::Summary;
-pub(crate) use context::{CallContext, Caller, Holdings, Subject};
+pub(crate) use context::{CallContext, Caller, Holdings, Scoped, Subject};
 pub(crate) use cpu::{Cpu, Permits};
 pub use data::StoreData;
 pub(crate) use deadline::{Deadline, Expiry, Watchdog};
@@ -59,8 +59,8 @@ pub(crate) struct Instance {
     pub context: Context,
     /// How many of its resources others hold.
     pub objects: AtomicUsize,
-    /// The state of a native provider, once it has started.
-    pub native: OnceLock<Arc<dyn Any + Send + Sync>>,
+    /// The state of a native provider, from its start to its end.
+    pub native: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
     /// Who made its latest reservation, and when.
     pub reserved_by: Mutex<Option<(String, Instant)>>,
     pub clock: Clock,
@@ -118,6 +118,7 @@ impl Instance {
         }
         let capacity = match instance.runner {
             Runner::Exclusive(_) => 1,
+            _ if instance.definition.is_exclusive => 1,
             // Its members have their own limits, and slow ones must not fill it.
             _ if instance.definition.kind() == Kind::Set => u32::MAX,
             _ => MOST_AT_ONCE,
@@ -151,7 +152,7 @@ impl Instance {
             definition,
             context,
             objects: AtomicUsize::new(0),
-            native: OnceLock::new(),
+            native: Mutex::new(None),
             reserved_by: Mutex::new(None),
             clock: Clock::new(),
             calls: AtomicU32::new(0),

@@ -54,7 +54,7 @@ impl Dispatch {
                 return outcome;
             }
         };
-        arguments.replace_first_text(None);
+        arguments.drop_first_text(name.len());
         let limit = message_limit(&lease.instance.definition, &context);
         let outcome = match self.find(function, &lease) {
             None => Err(Unanswered { failure: Failure::NotCallable, text: String::new() }),

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::btree_map::Entry;
 use std::sync::{Arc, Weak};
 
-use cotillion_lifecycle::pool::Pooled;
+use cotillion_lifecycle::pool::{Borrower, Pooled};
 use cotillion_lifecycle::{Cause, Dependency, Error, ErrorKind};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -44,6 +44,9 @@ impl StoreData {
     /// [`hold`](Self::hold), for an object that the instance owns and may keep.
     pub(super) fn acquire(&mut self, object: Arc<Object>, call: &mut CallContext) -> Result<u32> {
         let rep = self.hold(object.clone())?;
+        if object.name.is_some() {
+            return Ok(rep);
+        }
         // No end of a call will show whether a background task keeps it, but a reservation is meant to be brief.
         if call.task == 0 && object.reservation.is_none() {
             self.keep(&object);
@@ -58,6 +61,11 @@ impl StoreData {
     }
 
     fn keep(&self, object: &Object) {
+        if object.is_native() {
+            // Any of its calls may finish a transaction, and a drain of its home waits for that.
+            object.lend_to((!object.is_gone()).then_some(Borrower { instance: self.instance.id, task: None }));
+            return;
+        }
         // An instance that is made for one request keeps nothing beyond it.
         if !self.instance.definition.kind().is_per_request() {
             Wiring::of(&self.instance.definition).keeps.lock().insert(object.home.name().to_owned());
@@ -106,7 +114,7 @@ impl Holdings for Notes {
         self.acquired.iter().filter_map(|object| store.still_held(object)).for_each(|object| store.keep(&object));
         let (instance, dead) = (&store.instance, self.found_dead.iter().find_map(|object| store.still_held(object)));
         // It would fail in the same way at every call, so it is replaced.
-        if let Some(object) = dead.filter(|_| !instance.definition.kind().is_per_request()) {
+        if let Some(object) = dead.filter(|it| !it.is_native() && !instance.definition.kind().is_per_request()) {
             let (holder, home) = (instance.name(), object.home.name());
             let message = format!("The component {holder} holds a resource of {home} that is gone");
             instance.pool().close(instance);

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use tokio::task::coop::unconstrained;
 use wasmtime::component::ResourceAny;
 
+use super::provider::Chores;
 use super::reservation::Reservation;
 use crate::component::{Target, enter};
-use crate::instance::{Alone, CallContext, Deadline, Guest, Instance};
+use crate::instance::{Alone, CallContext, Deadline, Guest, Instance, Scoped};
 use crate::telemetry::Trace;
 
 /// Its owner's proxy holds it, and so does each call that has borrowed it.
@@ -19,19 +20,39 @@ use crate::telemetry::Trace;
 pub(super) struct Object {
     pub home: Arc<Instance>,
     pub reservation: Option<Arc<Reservation>>,
+    /// If it is only a name, such as a built-in store's bucket. Any instance takes that, and it outlasts its home.
+    pub name: Option<Arc<str>>,
     /// `None` once it has been given back to its home, or destroyed.
-    resource: Mutex<Option<ResourceAny>>,
+    content: Mutex<Option<Content>>,
     /// While the call that took it goes on. That call will probably drop it, and a drain of its home waits for that.
     loan: Mutex<Option<Loan<Instance>>>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    Guest(ResourceAny),
+    /// The one that is open in a native provider's instance.
+    Transaction,
+}
+
 impl Object {
-    pub fn new(home: &Arc<Instance>, resource: ResourceAny, reservation: Option<Arc<Reservation>>) -> Arc<Self> {
+    pub fn new(home: &Arc<Instance>, content: Content, reservation: Option<Arc<Reservation>>) -> Arc<Self> {
         home.objects.fetch_add(1, Relaxed);
-        let object =
-            Arc::new(Self { home: home.clone(), reservation, resource: Some(resource).into(), loan: None.into() });
+        let (home, content) = (home.clone(), Some(content).into());
+        let object = Arc::new(Self { home, reservation, name: None, content, loan: None.into() });
         object.reservation.iter().for_each(|reservation| reservation.add(&object));
         object
+    }
+
+    pub fn named(home: &Arc<Instance>, name: Arc<str>) -> Arc<Self> {
+        home.objects.fetch_add(1, Relaxed);
+        let (content, loan) = Default::default();
+        Arc::new(Self { home: home.clone(), reservation: None, name: Some(name), content, loan })
+    }
+
+    /// Holding such an object ties nobody's life to that of its home.
+    pub fn is_native(&self) -> bool {
+        self.home.definition.template.is_none()
     }
 
     /// Whether its instance has ended, or its reservation has been taken back.
@@ -41,17 +62,22 @@ impl Object {
 
     /// The real resource, for a call into its home that borrows it.
     pub fn borrow(&self) -> Option<ResourceAny> {
-        *self.resource.lock()
+        self.content.lock().and_then(Content::resource)
     }
 
     /// The real resource, for a call into its home that owns it from now on. `None` if it is still borrowed.
     pub fn give_back(self: Arc<Self>) -> Option<ResourceAny> {
-        Arc::into_inner(self)?.resource.get_mut().take()
+        Arc::into_inner(self)?.content.get_mut().take()?.resource()
+    }
+
+    /// Its home has ended it, so it needs no destructor.
+    pub fn forget(&self) {
+        *self.content.lock() = None;
     }
 
     /// Says which call has it now, or with `None` that it is kept between calls.
     pub fn lend_to(&self, borrower: Option<Borrower>) {
-        let mut loan = self.loan.lock();
+        let (mut loan, borrower) = (self.loan.lock(), borrower.filter(|_| self.name.is_none()));
         if loan.as_ref().map(Loan::borrower) != borrower {
             *loan = borrower.map(|borrower| Loan::new(&self.home, borrower));
         }
@@ -59,7 +85,7 @@ impl Object {
 
     /// Queues its destructor at the first poll, and resolves when that has run. `None` if none is needed.
     pub fn destroy(&self) -> Option<impl Future<Output = ()> + use<>> {
-        let resource = self.resource.lock().take()?;
+        let content = self.content.lock().take()?;
         let (home, reservation) = (self.home.clone(), self.reservation.clone());
         Some(async move {
             let what = "a destructor";
@@ -71,22 +97,56 @@ impl Object {
                 tokio::task::yield_now().await;
             }
             if let Ok(lease) = entered.await {
-                _ = home.execute(call, Alone(Guest::job(move |guest| Box::pin(guest.destroy(resource))))).await;
+                _ = match content {
+                    Content::Guest(resource) => {
+                        home.execute(call, Alone(Guest::job(move |guest| Box::pin(guest.destroy(resource))))).await
+                    }
+                    Content::Transaction => home.execute_native(call, Chores::roll_back(&home)).await,
+                };
                 drop((reservation, lease));
             }
         })
     }
 }
 
+impl Content {
+    fn resource(self) -> Option<ResourceAny> {
+        if let Self::Guest(resource) = self { Some(resource) } else { None }
+    }
+}
+
+/// A script's runtime may not drop a transaction for a long time.
+impl Scoped for Object {
+    fn end(&self) {
+        let Some((reservation, destructor)) = self.reservation.as_ref().zip(self.destroy()) else { return };
+        let holder = self.home.reserved_by.lock().clone().map(|(holder, _)| holder).unwrap_or_default();
+        self.home
+            .definition
+            .log
+            .warn(&format!("rolled back a transaction that {holder} left open when its request ended"));
+        self.queue(destructor);
+        // The holder's next call must not count as one that has reserved the instance.
+        reservation.take_back();
+        self.lend_to(None);
+    }
+}
+
+impl Object {
+    fn queue(&self, destructor: impl Future<Output = ()> + Send + 'static) {
+        let mut destructor = Box::pin(destructor);
+        if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| !self.home.is_dead())
+            && unconstrained(&mut destructor).now_or_never().is_none()
+        {
+            runtime.spawn(destructor);
+        }
+    }
+}
+
 impl Drop for Object {
     fn drop(&mut self) {
         let counted = scopeguard::guard(self.home.clone(), |home| _ = home.objects.fetch_sub(1, Relaxed));
-        let runtime = tokio::runtime::Handle::try_current().ok().filter(|_| !self.home.is_dead());
-        let Some((runtime, destructor)) = runtime.zip(self.destroy()) else { return };
+        let Some(destructor) = self.destroy() else { return };
         self.reservation = None;
-        let mut destructor = Box::pin(destructor.map(|()| drop(counted)));
-        if unconstrained(&mut destructor).now_or_never().is_none() {
-            runtime.spawn(destructor);
-        }
+        self.queue(destructor.map(|()| drop(counted)));
     }
 }

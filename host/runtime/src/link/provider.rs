@@ -1,23 +1,27 @@
 //! Native providers: Rust code that exports WIT interfaces, and is a component like any other to its callers.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Kind, Refusal};
+use cotillion_lifecycle::pool::Kind;
 use cotillion_lifecycle::{BoxError, Context, Error};
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use wasmtime::component::{ComponentNamedList, Lift, LinkerInstance, Lower};
-use wasmtime::{AsContextMut, Result, StoreContextMut};
+use futures::future::{BoxFuture, OptionFuture};
+use wasmtime::Result;
+use wasmtime::component::{ComponentNamedList, Lift, LinkerInstance, Lower, Resource};
 
-use super::{Measure, Wiring, in_own_task};
-use crate::component::{CallError, Inline, Target, Trigger, Unanswered, answer, enter};
-use crate::instance::{CallContext, Instance, Lease, StoreData, Subject};
+use super::native::{Answer, Call, Function, OnResource};
+use crate::component::{CallError, Target, Trigger, enter};
+use crate::instance::{CallContext, Definition, Instance, StoreData};
 use crate::program::{Interface, Name};
 use crate::telemetry::Trace;
+use crate::value::Proxy;
 
 type Config = BTreeMap<String, String>;
 type Step<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, Result<Out, BoxError>> + Send + Sync>;
+type State = Arc<dyn Any + Send + Sync>;
+type Chore<In, Out> = Option<Arc<dyn Fn(State, In) -> BoxFuture<'static, Out> + Send + Sync>>;
 
 /// Defines a function for one importer, given the place of its link and whether it imports it as `async`.
 type Define = Box<dyn Fn(&mut LinkerInstance<'_, StoreData>, usize, bool) -> Result<()> + Send + Sync>;
@@ -28,9 +32,18 @@ type Define = Box<dyn Fn(&mut LinkerInstance<'_, StoreData>, usize, bool) -> Res
 /// `limits.call`, ends the instance as a trap would.
 #[must_use]
 pub struct Provider<S> {
-    start: Step<(Context, Config), S>,
+    start: Step<(Context, Arc<Definition>), Arc<S>>,
     stop: Option<Step<Arc<S>, ()>>,
     functions: Vec<(Name, String, Define)>,
+    is_exclusive: bool,
+    chores: Chores,
+}
+
+/// What the host asks of a built-in store on its own account.
+#[derive(Clone, Default)]
+pub(super) struct Chores {
+    roll_back: Chore<(), ()>,
+    purge: Chore<String, Result<(), String>>,
 }
 
 impl<S: Send + Sync + 'static> Provider<S> {
@@ -39,11 +52,20 @@ impl<S: Send + Sync + 'static> Provider<S> {
     where
         F: Future<Output = Result<S, BoxError>> + Send + 'static,
     {
-        Self {
-            start: Box::new(move |(context, config)| start(context, config).boxed()),
-            stop: None,
-            functions: Vec::new(),
-        }
+        let start = move |context, definition: Arc<Definition>| {
+            let config = definition.settings().config.iter().map(|(key, value)| (key.clone(), value.expose().into()));
+            start(context, config.collect()).map(|state| state.map(Arc::new))
+        };
+        Self { is_exclusive: false, ..Self::exclusive(start) }
+    }
+
+    /// One whose instances each take one call at a time.
+    pub(crate) fn exclusive<F>(start: impl Fn(Context, Arc<Definition>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Arc<S>, BoxError>> + Send + 'static,
+    {
+        let start = Box::new(move |(context, definition)| start(context, definition).boxed());
+        Self { start, stop: None, functions: Vec::new(), is_exclusive: true, chores: Chores::default() }
     }
 
     /// Releases what the start made, once every call has ended.
@@ -59,7 +81,7 @@ impl<S: Send + Sync + 'static> Provider<S> {
     ///
     /// `P` is the tuple of its parameters. When a call cannot be answered, the caller gets that as an `E`.
     pub fn function<P, T, E, F>(
-        mut self,
+        self,
         interface: &str,
         name: &str,
         body: impl Fn(Arc<S>, P) -> F + Send + Sync + 'static,
@@ -70,68 +92,94 @@ impl<S: Send + Sync + 'static> Provider<S> {
         E: Lower + From<CallError> + 'static,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let (body, function) = (Arc::new(body), Arc::new(name.to_owned()));
-        let define = move |linker: &mut LinkerInstance<'_, StoreData>, link: usize, is_async: bool| {
-            let (body, name) = (body.clone(), function.clone());
-            let begin = move |store: StoreContextMut<'_, StoreData>, params: P| {
-                let (body, name) = (body.clone(), name.clone());
-                let answer = call(store, link, !is_async, name, move |state: Arc<S>| body(state, params));
-                answer.map(|answer| (answer.unwrap_or_else(|why| Err(CallError::from(why).into())),))
-            };
-            match is_async {
-                false => linker.func_wrap_async(&function, move |store, params| Box::new(begin(store, params).map(Ok))),
-                true => linker.func_wrap_concurrent(&function, move |accessor, params| {
-                    let begin = begin.clone();
-                    Box::pin(
-                        async move { in_own_task(accessor.with(|mut it| begin(it.as_context_mut(), params))).await },
-                    )
-                }),
-            }
-        };
-        self.functions.push((interface.into(), name.to_owned(), Box::new(define)));
+        self.export(interface, name, move |call, params| body(call.state, params))
+    }
+
+    pub(crate) fn export<P: ComponentNamedList + Lift + 'static, F: Future<Output: Answer> + Send + 'static>(
+        self,
+        interface: &str,
+        name: &str,
+        body: impl Fn(Call<S>, P) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.add(interface, name, None, body)
+    }
+
+    /// Exports a function whose first parameter is the provider's resource.
+    pub(crate) fn method<P: OnResource, F: Future<Output: Answer> + Send + 'static>(
+        self,
+        interface: &str,
+        name: &str,
+        body: impl Fn(Call<S>, P) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.add(interface, name, Some(P::receiver), body)
+    }
+
+    fn add<P: ComponentNamedList + Lift + 'static, F: Future<Output: Answer> + Send + 'static>(
+        mut self,
+        interface: &str,
+        name: &str,
+        receiver: Option<fn(&P) -> &Resource<Proxy>>,
+        body: impl Fn(Call<S>, P) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let body = Box::new(move |call, params| body(call, params).boxed());
+        let function = Arc::new(Function { name: Arc::new(name.to_owned()), receiver, body });
+        let define: Define = Box::new(move |linker, link, is_async| function.clone().define(linker, link, is_async));
+        self.functions.push((interface.into(), name.to_owned(), define));
+        self
+    }
+
+    /// Ends a transaction that its holder has dropped, or has lost.
+    pub(crate) fn roll_back<F>(mut self, chore: fn(Arc<S>) -> F) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.chores.roll_back = Some(Arc::new(move |state, ()| chore(own(state)).boxed()));
+        self
+    }
+
+    /// Deletes the buckets whose names begin with a member's prefix.
+    pub(crate) fn purge<F>(mut self, chore: fn(Arc<S>, String) -> F) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        self.chores.purge = Some(Arc::new(move |state, prefix| chore(own(state), prefix).boxed()));
         self
     }
 }
 
-fn call<S: Send + Sync + 'static, F: Future<Output: Send + 'static> + Send, B: FnOnce(Arc<S>) -> F + Send + 'static>(
-    mut store: StoreContextMut<'_, StoreData>,
-    link: usize,
-    blocks: bool,
-    name: Arc<String>,
-    body: B,
-) -> impl Future<Output = Result<F::Output, Unanswered>> + Send + use<S, F, B> {
-    let task = StoreData::current_task(&mut store);
-    let (importer, mut context) = (store.data().instance.definition.clone(), store.data().onward(task, blocks, true));
-    async move {
-        let import = &Wiring::of(&importer).imports[link];
-        let provider = import.provider()?;
-        let measure = Measure::begin(&provider, &mut context, || format!("{}.{name}", import.interface.base()));
-        let outcome = async {
-            let lease = enter(Target::Component(&provider), &mut context).await?;
-            let state = state_of(&lease.instance).ok_or_else(|| Unanswered::refused(&provider, Refusal::Gone))?;
-            context.subject = Subject::Other(name);
-            let run = |lease: Lease, call| {
-                Inline::new(async move {
-                    let lease = lease;
-                    lease.instance.execute_native(call, async { body(state).await }).await
-                })
-            };
-            answer(&provider, lease, context, run).await
-        };
-        let outcome = outcome.await;
-        measure.finish(&provider.log.counters, &outcome);
-        outcome
-    }
+fn own<S: Send + Sync + 'static>(state: State) -> Arc<S> {
+    state.downcast().expect("an instance has the state of its own provider")
 }
 
-fn state_of<S: Send + Sync + 'static>(instance: &Instance) -> Option<Arc<S>> {
-    instance.native.get()?.clone().downcast().ok()
+pub(super) fn state_of<S: Send + Sync + 'static>(instance: &Instance) -> Option<Arc<S>> {
+    instance.native.lock().clone()?.downcast().ok()
+}
+
+impl Chores {
+    fn of(instance: &Instance) -> Option<(&Self, State)> {
+        instance.definition.get().zip(instance.native.lock().clone())
+    }
+
+    pub async fn roll_back(instance: &Instance) {
+        let chore = Self::of(instance).and_then(|(chores, state)| Some(chores.roll_back.as_ref()?(state, ())));
+        OptionFuture::from(chore).await;
+    }
+
+    /// It does nothing in a store that is not built in.
+    pub async fn purge(store: &Definition, prefix: String) -> Result<(), Error> {
+        let mut call = CallContext::unlimited(Kind::Call, "deleting a member's buckets");
+        let lease = enter(Target::Component(store), &mut call).await?;
+        let chore = Self::of(&lease.instance).and_then(|(chores, state)| Some(chores.purge.as_ref()?(state, prefix)));
+        let Some(chore) = chore else { return Ok(()) };
+        Ok(lease.instance.execute_native(call, chore).await??)
+    }
 }
 
 /// Any [`Provider`], so that one map can hold them all.
 pub(crate) trait AnyProvider: Send + Sync {
     fn exports(&self) -> Arc<[Interface]>;
-    fn trigger(self: Arc<Self>) -> Box<dyn Trigger>;
+    /// Makes `definition` a version of this provider.
+    fn trigger(self: Arc<Self>, definition: &mut Definition) -> Box<dyn Trigger>;
     /// Defines nothing if it has no such function, which wasmtime then reports.
     fn define(
         &self,
@@ -149,7 +197,9 @@ impl<S: Send + Sync + 'static> AnyProvider for Provider<S> {
         names.into_iter().map(Interface::empty).collect()
     }
 
-    fn trigger(self: Arc<Self>) -> Box<dyn Trigger> {
+    fn trigger(self: Arc<Self>, definition: &mut Definition) -> Box<dyn Trigger> {
+        definition.is_exclusive = self.is_exclusive;
+        definition.attachments.push(Arc::new(self.chores.clone()));
         Box::new(self)
     }
 
@@ -169,13 +219,12 @@ impl<S: Send + Sync + 'static> AnyProvider for Provider<S> {
 
 impl<S: Send + Sync + 'static> Trigger for Arc<Provider<S>> {
     fn start<'a>(&'a self, instance: &'a Instance, _: Trace) -> BoxFuture<'a, Result<(), Error>> {
-        let config =
-            instance.definition.settings().config.iter().map(|(key, value)| (key.clone(), value.expose().to_owned()));
-        let start = (self.start)((instance.context.clone(), config.collect()));
+        let start = (self.start)((instance.context.clone(), instance.definition.clone()));
         Box::pin(async {
             let state =
                 start.await.map_err(|error| instance.definition.log.clean(Error::component(error).message()))?;
-            Ok(_ = instance.native.set(Arc::new(state)))
+            *instance.native.lock() = Some(state);
+            Ok(())
         })
     }
 

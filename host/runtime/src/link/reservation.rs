@@ -59,6 +59,12 @@ impl Reservation {
         self.state.lock().is_taken_back
     }
 
+    /// The destructors of its objects must be queued already.
+    pub fn take_back(&self) {
+        self.state.lock().is_taken_back = true;
+        self.home.pool().unreserve(&self.home, Some(self.id));
+    }
+
     pub fn add(&self, object: &Arc<Object>) {
         let objects = &mut self.state.lock().objects;
         if objects.len() == objects.capacity() {

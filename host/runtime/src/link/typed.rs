@@ -6,7 +6,7 @@ use cotillion_lifecycle::pool::Refusal;
 use wasmtime::error::Context;
 use wasmtime::{AsContextMut, Result};
 
-use super::object::Object;
+use super::object::{Content, Object};
 use super::reservation::{Reservation, Use};
 use super::{Measure, Wiring, message_limit};
 use crate::component::{Target, Unanswered, answer, enter, run};
@@ -38,8 +38,7 @@ impl Call {
         if let Some(dispatch) = &import.dispatch {
             return dispatch.deliver(function, &provider, context, arguments).await;
         } else if let Some((_, prefix)) = import.bucket_prefix.as_ref().filter(|(open, _)| *open == function) {
-            let bucket = format!("{prefix}{}", arguments.first_text().unwrap_or_default());
-            arguments.replace_first_text(Some(&bucket));
+            arguments.prefix_first_text(prefix);
         }
         let measure = Measure::begin(&provider, &mut context, || {
             format!("{}.{}", import.interface.base(), import.functions[function].0)
@@ -161,7 +160,7 @@ fn take_out(
                     let holder = call.caller.as_ref().map_or("the host", |caller| caller.instance.name());
                     reservation = Some(Reservation::begin(&data.instance, holder));
                 }
-                Object::new(&data.instance, resource, reservation.as_ref().map(|it| it.0.clone()))
+                Object::new(&data.instance, Content::Guest(resource), reservation.as_ref().map(|it| it.0.clone()))
             }
         };
         // The loan begins before this call's lease ends, so its home is never seen idle in between.

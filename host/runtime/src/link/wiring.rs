@@ -11,12 +11,15 @@ use parking_lot::{Mutex, RwLock};
 
 use super::dispatch::Dispatch;
 use super::handle::Callable;
+use super::provider::Chores;
 use crate::component::{Component, Trigger, Unanswered};
 use crate::instance::{Definition, Instance, Membership, Template};
 use crate::manifest::Manifest;
 use crate::plan::{CALLABLE, Kind, Link};
 use crate::program::Name;
 use crate::telemetry::Trace;
+
+const STORE: &str = "wasi:keyvalue/store";
 
 pub(crate) struct Wiring {
     /// The export that takes calls by handle.
@@ -74,8 +77,7 @@ impl Wiring {
     ) -> wasmtime::Result<Self> {
         let import = |link: &Link| {
             let interface = definition.blueprint.import(link)?;
-            let open =
-                interface.functions.get_index_of("open").filter(|_| interface.name.base() == "wasi:keyvalue/store");
+            let open = interface.functions.get_index_of("open").filter(|_| interface.name.base() == STORE);
             Some(Import {
                 interface: interface.name.clone(),
                 provider: (link.provider.clone(), provider(&link.provider)?),
@@ -103,6 +105,12 @@ impl Wiring {
     /// A member of a set has none, since it sees no component.
     pub fn directory(&self) -> Option<Arc<Directory>> {
         self.directory.read().clone()
+    }
+
+    /// Deletes what a member of this set has in its key-value store.
+    pub async fn purge(&self, prefix: String) -> Result<(), Error> {
+        let Some(store) = self.imports.iter().find(|it| it.interface.base() == STORE) else { return Ok(()) };
+        Chores::purge(&*store.provider()?, prefix).await
     }
 
     /// Whether any other component could call it by handle.

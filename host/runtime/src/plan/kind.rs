@@ -38,9 +38,6 @@ pub(crate) const HOOKS: &[&str] = &["cotillion:lifecycle/hooks@0.1.0", "cotillio
 pub(crate) const HANDLER: &[&str] = &["wasi:http/handler@0.3.0", "wasi:http/incoming-handler@0.2.0"];
 pub(crate) const RUN: &[&str] = &["wasi:cli/run@0.3.0", "wasi:cli/run@0.2.0"];
 
-/// A component that imports this passes its state to its successor, so the two cannot run at once.
-pub(crate) const HANDOVER: &str = "cotillion:handover/state";
-
 impl Kind {
     /// `None` if nothing that it exports could be used.
     pub(crate) fn of(program: &Program, settings: Option<&Settings>) -> Option<Self> {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::types::{Comparison, Difference, Origins};
-use super::{Blueprint, Code, HANDLER, HANDOVER, Kind, Link, Planned, checks, sets};
+use super::{Blueprint, Code, HANDLER, Kind, Link, Planned, checks, sets};
 use crate::error::LoadError;
-use crate::manifest::{self, Manifest, Reload, Settings};
+use crate::manifest::{self, Manifest, Settings};
 use crate::program::{Interface, Name};
 
 pub(crate) struct Resolver<'a> {
@@ -62,9 +62,6 @@ impl<'a> Resolver<'a> {
         let (mut settings, program) = (settings.clone(), code.program());
         if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
             settings.listen = None;
-        }
-        if program.is_some_and(|program| program.imports(HANDOVER)) {
-            settings.reload = Reload::StopFirst;
         }
         let (mut origins, imports) = split_imports(code, self.is_hosts);
         let resolved = match settings.set() {
@@ -136,7 +133,11 @@ impl<'a> Resolver<'a> {
             Code::Wasm(_) => {
                 Comparison { importer, provider: (provider, &self.origins[provider]) }.interfaces(import, export)
             }
-            Code::Native(..) | Code::Set => Ok(()),
+            Code::Native(..) => {
+                importer.take_from_native(import, provider);
+                Ok(())
+            }
+            Code::Set => Ok(()),
         }
     }
 

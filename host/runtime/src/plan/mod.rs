@@ -16,10 +16,10 @@ use serde::Serialize;
 pub(crate) use checks::warnings;
 pub(crate) use grants::needs;
 pub use kind::Kind;
-pub(crate) use kind::{CALLABLE, HANDLER, HANDOVER, HOOKS, LIFECYCLE, RUN, WORKER};
+pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
 pub(crate) use links::Resolver;
 pub(crate) use sets::{Offer, admit, fits_dispatch};
-pub(crate) use writes::{shared_sets, unsafe_writes};
+pub(crate) use writes::{open_stores, shared_sets, unsafe_writes};
 
 use crate::error::LoadError;
 use crate::manifest::{Diagnostic, Manifest, Settings};

@@ -11,6 +11,8 @@ enum Origin {
     Host,
     /// The component at this place in the manifest, and the type as it knows it.
     Component(usize, ResourceType),
+    /// The native provider at this place, which has one resource at most.
+    Native(usize),
 }
 
 /// The origins of the resource types that one component imports, as far as they are known.
@@ -20,6 +22,11 @@ pub(super) struct Origins(Vec<(ResourceType, Origin)>);
 impl Origins {
     pub fn new<'a>(from_host: impl Iterator<Item = &'a Interface>) -> Self {
         Self(from_host.flat_map(|it| it.resources.values()).map(|resource| (*resource, Origin::Host)).collect())
+    }
+
+    /// Notes that the resources of `import` are those of the native provider at this place.
+    pub fn take_from_native(&mut self, import: &Interface, provider: usize) {
+        self.0.extend(import.resources.values().map(|resource| (*resource, Origin::Native(provider))));
     }
 
     fn get(&self, resource: ResourceType) -> Option<Origin> {

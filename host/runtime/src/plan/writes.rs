@@ -65,6 +65,23 @@ pub(crate) fn shared_sets(blueprints: &[Blueprint]) -> Vec<(&str, LoadError)> {
     errors
 }
 
+/// An error for each grant that lets a guest change the file of a key-value store, or lets a member read it.
+pub(crate) fn open_stores(blueprints: &[Blueprint]) -> Vec<(&str, LoadError)> {
+    let stores: Vec<_> = blueprints.iter().filter_map(|it| it.settings.store_file().map(resolved)).collect();
+    let mut errors = Vec::new();
+    for Blueprint { planned, settings, .. } in blueprints.iter().filter(|_| !stores.is_empty()) {
+        let read = settings.allow.read.iter().filter(|_| settings.set().is_some()).map(|it| ("allow.read", it));
+        for (key, folder) in settings.allow.write.iter().map(|it| ("allow.write", it)).chain(read) {
+            if let Some(file) = stores.iter().find(|file| file.starts_with(resolved(&folder.host))) {
+                let message = format!("`{key}` on {} covers the store {}", folder.host.display(), file.display());
+                let help = "grant another folder, or move the store with its `config.path`";
+                errors.push((&*planned.name, LoadError::new(message).key(key).help(help)));
+            }
+        }
+    }
+    errors
+}
+
 fn trusted_files(manifest: &Manifest, blueprints: &[Blueprint], cache: &Path) -> Vec<(&'static str, PathBuf)> {
     let mut files = vec![(CACHE, cache.to_owned())];
     files.extend(manifest.path.clone().map(|path| ("the manifest", path)));

@@ -137,11 +137,6 @@ impl Program {
         Ok(program)
     }
 
-    /// Whether it imports any version of an interface.
-    pub fn imports(&self, interface: &str) -> bool {
-        self.imports.iter().any(|import| import.name.base() == interface)
-    }
-
     /// Whether it exports any version of one of these interfaces.
     pub fn exports_any(&self, interfaces: &[&str]) -> bool {
         self.exports.iter().any(|export| interfaces.iter().any(|name| Name::base_of(name) == export.name.base()))

@@ -10,8 +10,9 @@ use super::change::Task;
 use super::folder::{Files, Stamp};
 use super::install::Origin;
 use super::run::{Failure, own_folders, read_settings};
-use super::{Member, PluginState, Record, Set};
+use super::{Member, PluginState, Policy, Record, Set};
 use crate::error::LoadError;
+use crate::instance::Membership;
 use crate::manifest;
 use crate::program::Source;
 
@@ -144,12 +145,20 @@ impl Set {
             entry.remove()?;
             // The next member of this name must not get them, and the operator may want them.
             let own = read_settings(&settings, &name, "").map_err(|error| io::Error::other(error.message))?.settings;
-            let suffix = format!("removed-{}", entry.generation()?);
+            let generation = entry.generation()?;
+            let suffix = format!("removed-{generation}");
             let mut folders = own_folders(&settings, &own, true).filter(|folder| folder.exists());
-            folders.try_for_each(|folder| std::fs::rename(folder, folder.with_added_extension(&suffix)))
+            folders.try_for_each(|folder| std::fs::rename(folder, folder.with_added_extension(&suffix)))?;
+            Ok(generation - 1)
         });
-        remove.await.map_err(|error| unwritable(error).error)?;
+        let generation = remove.await.map_err(|error| unwritable(error).error)?;
         member.record().stamp = Stamp::default();
+        if let Some(Policy { definition, context }) = self.policy().as_deref() {
+            let (context, version, name) = (context.clone(), definition.terms.id, member.name.clone());
+            if let Err(error) = self.maker.purge(definition, &Membership { context, version, name, generation }).await {
+                definition.log.warn(&format!("the buckets of {} were not deleted: {error}", member.name));
+            }
+        }
         self.wipe(member, PluginState::Failed).await;
         Ok(())
     }

@@ -22,19 +22,16 @@ pub(crate) async fn enter(
 ) -> Result<(Lease, Arc<Definition>, Lease), (Arc<Counters>, Unanswered)> {
     let outer = component::enter(Target::Component(set), call).await.map_err(|why| (set.log.counters.clone(), why))?;
     let set = &PluginSet::of(&outer.instance.definition).0;
-    let Some(member) = set.member(name) else {
-        return Err((set.counters.clone(), Unanswered::unavailable(format!("{} has no member {name:.64}", set.name))));
-    };
-    member.used.store(set.millis(call.began), Relaxed);
-    let refused = |why| (member.component.counters.clone(), why);
     loop {
-        let Some(version) = member.serving() else {
-            Box::pin(set.wait_for_start(&member, call)).await.map_err(refused)?;
+        let Some(version) = set.touch(name, call.began) else {
+            Box::pin(set.start_for(name, call)).await?;
             continue;
         };
         match component::enter(Target::Component(&version), call).await {
             Ok(lease) => return Ok((outer, version, lease)),
-            Err(why) if member.serving().is_some_and(|it| Arc::ptr_eq(&it, &version)) => return Err(refused(why)),
+            Err(why) if set.touch(name, call.began).is_some_and(|it| Arc::ptr_eq(&it, &version)) => {
+                return Err((version.log.counters.clone(), why));
+            }
             // It was stopped for being idle just as this call came.
             Err(_) => {}
         }
@@ -45,6 +42,26 @@ impl Set {
     #[inline]
     pub(super) fn millis(&self, at: Instant) -> u64 {
         at.saturating_duration_since(self.began).as_millis() as u64
+    }
+
+    /// Notes that a member is wanted, and returns its version if it is running.
+    #[inline]
+    fn touch(&self, name: &str, now: Instant) -> Option<Arc<Definition>> {
+        let roster = self.roster.read();
+        let member = roster.members.get(name)?;
+        member.used.store(self.millis(now), Relaxed);
+        member.serving()
+    }
+
+    async fn start_for(
+        self: &Arc<Self>,
+        name: &str,
+        call: &mut CallContext,
+    ) -> Result<(), (Arc<Counters>, Unanswered)> {
+        let absent =
+            || (self.counters.clone(), Unanswered::unavailable(format!("{} has no member {name:.64}", self.name)));
+        let member = self.member(name).ok_or_else(absent)?;
+        self.wait_for_start(&member, call).await.map_err(|why| (member.component.counters.clone(), why))
     }
 
     /// A start is no part of `limits.call`, so the wait has the limit of a start.

@@ -22,7 +22,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use cotillion_lifecycle::{Context, Event, EventKind};
+use cotillion_lifecycle::{Context, Error, Event, EventKind};
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
@@ -57,6 +57,9 @@ pub(crate) trait Maker: Send + Sync {
 
     /// Checks a member against a version of its set, and links it.
     fn make(self: Arc<Self>, set: &Definition, draft: Draft) -> Result<cotillion_lifecycle::Component, LoadError>;
+
+    /// Deletes the buckets of a member that has been removed.
+    fn purge<'a>(&self, set: &'a Definition, member: &Membership) -> BoxFuture<'a, Result<(), Error>>;
 
     /// Takes code that no member needs out of the cache.
     fn forget(&self, set: &Definition, sha256: &str);
@@ -105,7 +108,7 @@ struct Policy {
 
 #[derive(Default)]
 struct Roster {
-    members: HashMap<String, Arc<Member>>,
+    members: foldhash::HashMap<String, Arc<Member>>,
     /// Their names in lower case.
     folded: HashSet<String>,
 }

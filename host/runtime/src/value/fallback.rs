@@ -59,7 +59,9 @@ impl Fallback {
         };
         let mut message = Message::default();
         [ERR].into_iter().chain(case).for_each(|word| message.push_word(word));
-        if has_text {
+        if matches!((self, failure), (Self::Cases { .. }, Failure::Crashed | Failure::TimedOut | Failure::TooLarge)) {
+            message.push_text(&format!("{text}; it may have taken effect"));
+        } else if has_text {
             message.push_text(text);
         }
         message

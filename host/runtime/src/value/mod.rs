@@ -65,16 +65,15 @@ impl<H> Message<H> {
         str::from_utf8(rest.get(..u64::from_le_bytes(*length) as usize)?).ok()
     }
 
-    /// Takes that string away, or puts another in its place.
+    /// Takes that string away, given its length.
     #[inline]
-    pub fn replace_first_text(&mut self, text: Option<&str>) {
-        let Some(end) = self.first_text().map(|old| WORD + old.len()) else { return };
-        match text {
-            Some(text) => {
-                drop(self.tape.splice(..end, (text.len() as u64).to_le_bytes().into_iter().chain(text.bytes())))
-            }
-            None => drop(self.tape.drain(..end)),
-        }
+    pub fn drop_first_text(&mut self, length: usize) {
+        self.tape.drain(..WORD + length);
+    }
+
+    pub fn prefix_first_text(&mut self, prefix: &str) {
+        let Some(length) = self.first_text().map(|old| (old.len() + prefix.len()) as u64) else { return };
+        self.tape.splice(..WORD, length.to_le_bytes().into_iter().chain(prefix.bytes()));
     }
 
     /// Makes a function's result the `ok` case of a `result`.

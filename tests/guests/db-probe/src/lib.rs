@@ -1,6 +1,6 @@
-//! `POST /` takes one [`Call`] and answers `{"Ok": ...}` or `{"Err": ...}`.
+//! `POST /` takes a list of [`Call`]s and answers with `{"Ok": ...}` or `{"Err": ...}` for each.
 //!
-//! A transaction is kept from one request to the next, so the component needs `instances = 1`.
+//! A transaction that a request leaves open is not dropped, as in a language that collects its garbage late.
 //! `config.on-stop` is a statement to run in the stop.
 
 use cotillion::postgres::sql::{self, Transaction, Value};
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 cotillion_sdk::generate!(
-    path: ["../../../guests/postgres/wit", "../../../guests/redis/wit"],
+    path: ["../../../wit/postgres", "../../../wit/redis"],
     inline: "
         package test:db-probe;
 
@@ -86,8 +86,16 @@ impl Probe {
 
 impl Handler for Probe {
     fn handle(&mut self, request: Request<Incoming>) -> Result<Response<Body>> {
+        let calls: Vec<Call> = serde_json::from_slice(&request.into_body().bytes(1 << 24)?)?;
+        let answers = calls.into_iter().map(|call| self.answer(call)).collect::<Result<Vec<_>>>()?;
+        Ok(Response::new(json!(answers).to_string().into()))
+    }
+}
+
+impl Probe {
+    fn answer(&mut self, call: Call) -> Result<serde_json::Value> {
         let done = json!({ "Ok": null });
-        let answer = match serde_json::from_slice(&request.into_body().bytes(1 << 24)?)? {
+        Ok(match call {
             Call::Query(text, parameters) => json!(sql::query(&text, &parameters)),
             Call::Execute(text, parameters) => json!(sql::execute(&text, &parameters)),
             Call::RunScript(text) => json!(sql::run_script(&text)),
@@ -95,7 +103,9 @@ impl Handler for Probe {
                 after_response(move |_: &mut Probe| Ok(sql::run_script(&text)?));
                 done
             }
-            Call::Begin => json!(sql::begin().map(|transaction| self.transaction = Some(transaction))),
+            Call::Begin => {
+                json!(sql::begin().map(|transaction| std::mem::forget(self.transaction.replace(transaction))))
+            }
             Call::QueryWithin(text, parameters) => json!(self.open()?.query(&text, &parameters)),
             Call::ExecuteWithin(text, parameters) => json!(self.open()?.execute(&text, &parameters)),
             Call::RunScriptWithin(text) => json!(self.open()?.run_script(&text)),
@@ -127,8 +137,7 @@ impl Handler for Probe {
                 let back = commands::set("large", &value, None).and_then(|()| commands::get("large"));
                 json!(back.map(|back| back == Some(value)))
             }
-        };
-        Ok(Response::new(answer.to_string().into()))
+        })
     }
 }
 

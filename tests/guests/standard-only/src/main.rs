@@ -10,7 +10,7 @@ use wasi::keyvalue::{atomics, batch};
 use wasi::logging::logging::{Level, log};
 
 wit_bindgen::generate!({
-    path: ["../../../guests/memory-store/wit", "wit"],
+    path: ["../../../wit/keyvalue", "wit"],
     world: "test:standard-only/standard",
     generate_all,
 });

@@ -7,7 +7,7 @@ use wasi::keyvalue::store::{self, Bucket};
 
 script_component::scripted!(commands);
 cotillion_sdk::generate!(
-    path: ["../../../wit", "../../../wit/plugins", "../application/wit", "../../../guests/memory-store/wit"],
+    path: ["../../../wit", "../../../wit/plugins", "../application/wit", "../../../wit/keyvalue"],
     inline: "
         package test:tenant;
 

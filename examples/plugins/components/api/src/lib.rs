@@ -8,9 +8,10 @@ use cotillion_sdk::{Component, Components, Context, Result};
 use example::api::{catalogue, discounts};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use wasi::keyvalue::{atomics, store};
 
 cotillion_sdk::generate!(
-    path: ["../../../../wit", "../../../../wit/plugins", "../../wit", "wit"],
+    path: ["../../../../wit", "../../../../wit/keyvalue", "../../../../wit/plugins", "../../wit", "wit"],
     world: "example:api/api",
 );
 
@@ -59,7 +60,9 @@ fn order(customer: &str, body: Incoming) -> Answer {
         catalogue::price(customer, &item).ok_or_else(|| bad_request("we have no such item"))? * u32::from(quantity);
     let discount =
         discounts::amount(customer, &discounts::Order { item, quantity: quantity.into() }).unwrap_or(0).min(total);
-    Ok((StatusCode::OK, json!({ "discount": discount, "total": total - discount })))
+    let sold = store::open("sales").and_then(|sales| atomics::increment(&sales, customer, (total - discount).into()));
+    let sold = sold.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
+    Ok((StatusCode::OK, json!({ "discount": discount, "total": total - discount, "sold": sold })))
 }
 
 fn upload(customer: &str, mut body: Incoming) -> Answer {

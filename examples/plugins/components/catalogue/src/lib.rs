@@ -5,7 +5,7 @@ use exports::example::api::catalogue;
 use exports::example::shop::prices;
 
 wit_bindgen::generate!({
-    path: ["../../../../wit", "../../../../wit/plugins", "../../wit", "../api/wit"],
+    path: ["../../../../wit", "../../../../wit/keyvalue", "../../../../wit/plugins", "../../wit", "../api/wit"],
     world: "example:api/provider",
     generate_all,
 });

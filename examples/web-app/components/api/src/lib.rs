@@ -12,7 +12,7 @@ use serde_json::json;
 use self::orders::Failure;
 
 cotillion_sdk::generate!(
-    path: ["../../../../guests/postgres/wit", "../../../../guests/redis/wit"],
+    path: ["../../../../wit/postgres", "../../../../wit/redis"],
     inline: "
         package example:orders;
 

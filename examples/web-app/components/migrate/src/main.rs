@@ -2,7 +2,7 @@
 
 use cotillion::postgres::sql::{self, Error, Transaction, Value};
 
-wit_bindgen::generate!({ path: "../../../../guests/postgres/wit", world: "client" });
+wit_bindgen::generate!({ path: "../../../../wit/postgres", world: "client" });
 
 /// Add to the end, and never edit one that has been released.
 const MIGRATIONS: &[&str] = &[

@@ -5,7 +5,7 @@ use cotillion::redis::queue;
 use cotillion_sdk::{Component, Components, Context, Next, Result, Worker};
 
 cotillion_sdk::generate!(
-    path: ["../../../../guests/postgres/wit", "../../../../guests/redis/wit"],
+    path: ["../../../../wit/postgres", "../../../../wit/redis"],
     inline: "
         package example:orders;
 

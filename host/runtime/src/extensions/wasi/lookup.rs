@@ -2,13 +2,11 @@
 //!
 //! wasmtime-wasi can only turn look-ups on or off, and a look-up of any name is a way to send data out.
 
-use std::io;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::vec;
 
 use futures::FutureExt;
-use tokio::sync::Semaphore;
 use wasmtime::component::{Linker, Resource, ResourceType};
 use wasmtime_wasi::async_trait;
 use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddress};
@@ -16,39 +14,11 @@ use wasmtime_wasi::p2::{Network, Pollable, subscribe};
 use wasmtime_wasi::p3::bindings::sockets::ip_name_lookup as p3;
 use wasmtime_wasi::runtime::{AbortOnDropJoinHandle, spawn};
 
-use super::network::LOCALHOST;
 use super::sandbox::policy;
 use super::{P2, P3, Policy};
 use crate::instance::StoreData;
 
-/// Look-ups at once, for one component. Each takes a thread that files and other components need too.
-const MAX_LOOKUPS: usize = 8;
 const MAX_NAME: usize = 254;
-
-/// The system's resolver. It checks no grant.
-#[derive(Clone)]
-pub(super) struct Resolver(Arc<Semaphore>);
-
-impl Default for Resolver {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_LOOKUPS)))
-    }
-}
-
-impl Resolver {
-    pub async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        if name.trim_end_matches('.').eq_ignore_ascii_case("localhost") {
-            return Ok(LOCALHOST.to_vec());
-        }
-        let (name, turn) = (name.to_owned(), self.0.clone().acquire_owned().await.map_err(io::Error::other)?);
-        tokio::task::spawn_blocking(move || {
-            // The thread holds the turn, since it goes on when the guest gives up.
-            let _turn = turn;
-            Ok((name, 0).to_socket_addrs()?.map(|address| address.ip().to_canonical()).collect())
-        })
-        .await?
-    }
-}
 
 type Answer = Result<Vec<IpAddr>, ErrorCode>;
 

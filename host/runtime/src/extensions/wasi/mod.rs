@@ -5,14 +5,12 @@ mod folders;
 mod holdings;
 mod logging;
 mod lookup;
-mod network;
 mod outgoing;
 mod output;
 mod random;
 mod sandbox;
+mod sockets;
 mod tls;
-mod trust;
-mod verifier;
 
 use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, OnceLock};
@@ -20,12 +18,11 @@ use std::sync::{Arc, OnceLock};
 use wasmtime::Result;
 use wasmtime::component::Linker;
 
-use self::network::Network;
 use self::sandbox::Sandbox;
-use self::trust::Trust;
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Definer, Extension, InstanceInfo, StoreData};
 use crate::manifest::Settings;
+use crate::net::{Network, Resolver, Trust};
 use crate::telemetry::Log;
 
 /// The exact versions that wasmtime-wasi defines. A function is replaced only under the very same name.
@@ -46,7 +43,7 @@ pub(crate) struct Policy {
     log: Arc<Log>,
     trust: Trust,
     network: Arc<Network>,
-    resolver: lookup::Resolver,
+    resolver: Resolver,
     descriptors: Arc<holdings::Descriptors>,
     client: OnceLock<outgoing::Client>,
 }

@@ -15,10 +15,10 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use wasmtime_wasi_tls::{WasiTlsCtx, WasiTlsCtxBuilder, WasiTlsCtxView};
 
 use super::holdings::Holdings;
-use super::network::Sockets;
 use super::outgoing::Outgoing;
 use super::output::Output;
 use super::random::TooManyBytes;
+use super::sockets::Sockets;
 use super::{Policy, folders};
 use crate::instance::{Ending, ExtensionState, StoreData};
 

@@ -14,9 +14,9 @@ use wasmtime_wasi_tls::p2::LinkOptions;
 use wasmtime_wasi_tls::p2::bindings::types::{self, HostClientHandshake};
 use wasmtime_wasi_tls::{Error, TlsProvider, TlsStream, TlsTransport, WasiTlsCtxView};
 
-use super::Trust;
 use super::sandbox::tls_view;
 use crate::instance::StoreData;
+use crate::net::Trust;
 
 /// A name that is cut to this length is still too long to be valid.
 const MAX_NAME: usize = 512;

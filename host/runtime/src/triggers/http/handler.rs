@@ -74,6 +74,7 @@ async fn serve(
     let limit = lease.instance.definition.settings().limits.call;
     let (watchdog, progress) = RequestWatchdog::new(call.began, limit, client);
     (call.deadline, call.subject) = (Deadline::Watched(Arc::new(watchdog)), Subject::Other(line.clone()));
+    call.scope = Some(Arc::default());
     let (respond, mut head) = oneshot::channel();
     let exchange = Exchange { request, authority, progress: progress.clone(), respond };
     let mut handling = run(lease, call, exchange::job(export, exchange));

@@ -24,10 +24,10 @@ pub struct Args {
     /// An image with the host, and the manifest's folder at /app [default: NAME:latest]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
-    /// How many pods [default: 2, or 1 if a component has reload = "stop-first"]
+    /// How many pods [default: 2, or 1 with a key-value file or reload = "stop-first"]
     #[arg(long, value_name = "N")]
     replicas: Option<u16>,
-    /// The size of the volume for plugin sets and `allow.write` folders
+    /// The size of the volume for plugin sets, key-value files and `allow.write` folders
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     storage: ByteSize,
     #[command(flatten)]
@@ -45,7 +45,12 @@ pub async fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Resu
 
     let labels = json!({ "app.kubernetes.io/name": name });
     let object = |version: &str, kind: &str, key: &str, body: Value| json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name, "labels": labels }, key: body });
-    let runs_alone = manifest.components.values().any(|it| it.settings.reload == Reload::StopFirst);
+    let store = manifest.components.values().find(|it| it.settings.store_file().is_some());
+    if let Some(store) = store.filter(|_| args.replicas > Some(1)) {
+        let error = manifest.diagnostic(&store.name, "wasm", "pods on two machines cannot share this store's file");
+        return Err(error.help("run one replica, or keep the buckets in `builtin:redis`").into());
+    }
+    let runs_alone = store.is_some() || manifest.components.values().any(|it| it.settings.reload == Reload::StopFirst);
     let strategy = match runs_alone {
         true => json!({ "type": "Recreate" }),
         false => json!({ "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": 0, "maxSurge": 1 } }),

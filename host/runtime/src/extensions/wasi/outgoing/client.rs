@@ -21,10 +21,10 @@ use tower::{Service, service_fn};
 use wasmtime_wasi_http::WasiBody;
 
 use super::failure::Unconnected;
+use crate::extensions::wasi::Policy;
 use crate::extensions::wasi::holdings::{BUFFER, Claim, Descriptors};
-use crate::extensions::wasi::lookup::Resolver;
-use crate::extensions::wasi::{Network, Policy, Trust};
 use crate::manifest::Scheme;
+use crate::net::{Network, Resolver, Trust};
 
 /// For the look-up, the connection and the handshake together. A guest may ask for less.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
