@@ -133,7 +133,7 @@ fn a_transaction_finishes_through_a_reload_a_restart_and_a_signal_and_one_too_ma
                 .project()
                 .write("system.toml", manifest.replace("limits.queue", "config.timeout = '21s'\nlimits.queue"));
             probe.signal(Signal::HUP);
-            probe.wait_event("component_reloaded postgres");
+            probe.wait_log("still waiting for requests to postgres");
         } else if id == 2 {
             probe.signal(Signal::TERM);
             probe.wait_event("system_draining");

@@ -110,6 +110,7 @@ pub fn kind_name(kind: Kind) -> &'static str {
         Kind::Command => "command",
         Kind::BackgroundCommand => "background command",
         Kind::Library => "library",
+        Kind::Native => "native provider",
         Kind::Set => "plugin set",
         _ => "component",
     }
