@@ -16,26 +16,30 @@ fn each_customer_uploads_a_plugin_and_one_that_spins_harms_nobody_else() {
     succeed(&mut Command::new(example.join("build")));
     let project = project!();
     let project = project.clone().env("PORT", "0").env("SHOP_DATA", project.path("data"));
-    let mut host = start(&project, example.join("system.toml").to_str().unwrap());
-    let api = host.address("api");
-    let show = |customer: &str| Request::get(api, &format!("/{customer}/plugin")).send().json();
-    let order = |customer: &str| {
-        Request::new("POST", api, &format!("/{customer}/orders")).body(r#"{"item":"coffee","quantity":10}"#)
-    };
+    succeed(Command::new(example.join("certificate")).arg(project.path("data/tls")));
+    let (manifest, trusted) = (example.join("system.toml"), project.read("data/tls/site.pem"));
+    let mut host = start(&project, manifest.to_str().unwrap());
+    let address = host.address("web");
+    let request = |method, path: &str| Request::new(method, address, path).tls(&trusted).http2(true);
+    let show = |customer: &str| request("GET", &format!("/{customer}/plugin")).send().json();
+    let order =
+        |customer: &str| request("POST", &format!("/{customer}/orders")).body(r#"{"item":"coffee","quantity":10}"#);
 
     let readme = fs::read_to_string(example.join("README.md")).unwrap();
-    for (file, url) in readme.lines().filter_map(|line| line.strip_prefix("curl -T ")?.split_once(" localhost:8080")) {
-        let upload = Request::new("PUT", api, url).body(fs::read(repository().join(file)).unwrap()).send();
+    for (file, url) in
+        readme.lines().filter_map(|line| line.strip_prefix("curl -T ")?.split_once(" https://localhost:8443"))
+    {
+        let upload = request("PUT", url).body(fs::read(repository().join(file)).unwrap()).send();
         assert_eq!(upload.status, 202, "{}", upload.body);
         // The manifest's `limits.compile` bounds this.
-        while !Request::get(api, url).send().json()["pending"].is_null() {
+        while !request("GET", url).send().json()["pending"].is_null() {
             std::thread::sleep(Duration::from_millis(100));
         }
-        assert_eq!(Request::get(api, url).send().json()["sha256"], upload.json()["sha256"]);
+        assert_eq!(request("GET", url).send().json()["sha256"], upload.json()["sha256"]);
     }
 
     let spinning = order("hooli").begin();
-    assert_contains(readme, &[order("acme").send().expect_ok().trim()]);
+    assert_contains(&readme, &[order("acme").send().expect_ok().trim()]);
     for (customer, discount) in [("globex", 2700), ("initech", 1), ("initech", 2), ("umbrella", 0)] {
         let answer = order(customer).send().json();
         assert_eq!([&answer["discount"], &answer["total"]], [discount, 9000 - discount]);
@@ -51,9 +55,12 @@ fn each_customer_uploads_a_plugin_and_one_that_spins_harms_nobody_else() {
     ] {
         assert_eq!((&show(customer)["logs"], &show(customer)["failures"]), (&logs, &json!(0)));
     }
+    assert_contains(&readme, &[request("GET", "/pages/acme").send().expect_ok().trim()]);
+    assert_eq!(request("GET", "/pages/globex").send().status, 404);
+    succeed(&mut project.command(&["ctl", "-f", manifest.to_str().unwrap(), "run", "report"]));
+    host.wait_log("acme has sold 7200");
     assert_eq!(host.stop(), 0);
 
-    let host = start(&project, example.join("system.toml").to_str().unwrap());
-    let again = Request::new("POST", host.address("api"), "/acme/orders").body(r#"{"item":"coffee","quantity":10}"#);
-    assert_eq!(again.send().json(), json!({ "discount": 800, "total": 7200, "sold": 14400 }));
+    let report = project.output(&["run", manifest.to_str().unwrap(), "--job", "report"]);
+    assert_contains(report.stderr, &["acme has sold 7200", "initech has sold 17997"]);
 }

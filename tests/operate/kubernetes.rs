@@ -38,6 +38,12 @@ const AWKWARD: &str = "  system.name = '2 Café: Orders!'\r\nadmin.listen = '[::
     [components.NO]\nwasm = 'a.wasm'\nlisten = '0.0.0.0:82'\n\
     [components.'a very long name, indeed']\nwasm = 'a.wasm'\nlisten = '0.0.0.0:83'";
 
+const SCHEDULED: &str = "system.name = 'nightly'\nadmin.listen = '0.0.0.0:9090'\n\
+    components.api.wasm = 'a.wasm'\n\
+    components.report = { wasm = 'a.wasm', schedule = { cron = '0 3 * * MON-WED', zone = 'Europe/Paris' } }\n\
+    components.'_' = { wasm = 'a.wasm', schedule.every = '5m' }\n\
+    listeners.web = { listen = '0.0.0.0:8443', tls = { cert = 'site.pem', key = 'site.key' }, routes = [{ to = 'api' }] }";
+
 fn deployer() -> Project {
     project!()
         .env("DATABASE_URL", "postgres://app:hunter2@db")
@@ -64,6 +70,7 @@ fn a_real_api_server_accepts_them_under_strict_validation() {
         ("orders", ORDERS),
         ("secret", &secret),
         ("awkward", AWKWARD),
+        ("scheduled", SCHEDULED),
         ("empty", "system.name = 'empty'\nadmin.listen = '0.0.0.0:9090'"),
     ] {
         project.write("system.toml", manifest).write(name, succeed(&project, &["deploy", "kubernetes"]));
@@ -73,11 +80,15 @@ fn a_real_api_server_accepts_them_under_strict_validation() {
 
     let mut validate = Command::new(repository().join("scripts/validate-kubernetes"));
     let verdict = validate
-        .args(["orders", "secret", "awkward", "empty", "misspelt"].map(|name| project.path(name)))
+        .args(["orders", "secret", "awkward", "scheduled", "empty", "misspelt"].map(|name| project.path(name)))
         .output()
         .unwrap();
     let (created, refused) = (String::from_utf8_lossy(&verdict.stdout), String::from_utf8_lossy(&verdict.stderr));
-    assert_eq!(created.lines().filter(|line| !line.contains("misspelt")).count(), 5 + 5 + 4 + 3, "{created}{refused}");
+    assert_eq!(
+        created.lines().filter(|line| !line.contains("misspelt")).count(),
+        5 + 5 + 4 + 6 + 3,
+        "{created}{refused}"
+    );
     assert_eq!(refused.lines().count(), 1, "{refused}");
     assert_contains(refused, &["misspelt", "unknown field", "startProbe"]);
 }
@@ -172,4 +183,18 @@ fn a_key_value_file_has_a_volume_and_one_pod() {
     let objects = project.output(&["deploy", "kubernetes"]).stdout;
     assert_contains(objects, &["replicas: 1", "Recreate", "mountPath: /app/data", "ReadWriteOnce"]);
     assert_contains(project.output(&["deploy", "kubernetes", "--replicas", "2"]).stderr, &["builtin:redis"]);
+}
+
+#[test]
+fn with_several_replicas_each_schedule_is_a_cron_job() {
+    let project = project!();
+    let yaml = succeed(project.write("system.toml", SCHEDULED), &["deploy", "kubernetes"]);
+    let jobs =
+        ["name: nightly-report", "0 3 * * mon-wed", "timeZone: Europe/Paris", "*/5 * * * *", "--job", "--no-schedules"];
+    assert_contains(&yaml, &jobs);
+    assert_contains(&yaml, &["port: 8443", "mountPath: /app/site.key"]);
+    let alone = succeed(&project, &["deploy", "kubernetes", "--replicas", "1"]);
+    assert!(!jobs.iter().skip(4).any(|text| alone.contains(text)));
+    project.write("system.toml", SCHEDULED.replace("5m", "7m"));
+    assert_contains(project.output(&["deploy", "kubernetes"]).stderr, &["a CronJob cannot keep this schedule"]);
 }

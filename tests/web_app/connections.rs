@@ -95,6 +95,14 @@ fn a_peer_that_is_silent_or_speaks_another_protocol_fails_the_start() {
 
         let silent = start_error(&alone(guest, &url, &address, "config.connect-timeout = 200"));
         assert_contains(silent, &[&address, "did not answer in time"]);
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let url = format!("{guest}://app:password@{address}");
+        let mut host = alone(guest, &url, &address, "config.connect-timeout = '1h'").run();
+        let _silent = listener.accept().unwrap();
+        assert_eq!(host.stop(), 0);
+        host.wait_event("component_start_aborted");
     }
 }
 

@@ -12,7 +12,7 @@ use std::{env, fs, thread};
 use cotillion_test_support::{Signal, eventually, free_port};
 use tempfile::TempDir;
 
-use crate::app::{order, web_app};
+use crate::app::{manifest, order, web_app};
 use crate::servers::{Postgres, Process, Redis};
 
 const ROUNDS: usize = 3;
@@ -87,8 +87,13 @@ fn roll(signal: Signal, judge: impl FnOnce(Tally, &Postgres, &Redis)) {
     let (postgres, redis) = (Postgres::new(), Redis::new());
     let ports = [(free_port(), free_port()), (free_port(), free_port())];
     let apps = ports.map(|(api, admin)| {
-        web_app(&postgres, &redis)
-            .env("API_ADDRESS", format!("127.0.0.1:{api}"))
+        let app = web_app(&postgres, &redis);
+        // One host serves through a listener, and the other on the component's own port.
+        if api == ports[0].0 {
+            let listener = "[listeners.web]\nlisten = '${API_ADDRESS}'\ntrusted-proxies = ['127.0.0.1']\nroutes = [{ to = 'api' }]";
+            app.manifest(&(manifest().replace("listen = \"${API_ADDRESS", "# ") + listener));
+        }
+        app.env("API_ADDRESS", format!("127.0.0.1:{api}"))
             .env("ADMIN_ADDRESS", format!("127.0.0.1:{admin}"))
             .env("FLIP_WINDOW", "2s")
     });

@@ -21,6 +21,8 @@ pub enum Request {
     Reload { name: Option<String> },
     /// Turn unready and run the drain hooks, and keep serving
     Drain,
+    /// Run a scheduled command now, and wait until it ends
+    Run { name: String },
     /// Change or look at the members of a plugin set
     #[command(subcommand)]
     Plugin(PluginRequest),

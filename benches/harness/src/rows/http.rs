@@ -52,6 +52,24 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
     ]
 }
 
+pub fn routes(rig: &Rig) -> Vec<Measure> {
+    let route = |number| match number % 4 {
+        0 => format!("{{ host = 'shop{number}.example.com', to = 'api' }},"),
+        _ => format!("{{ path = '/api/v{}/{{customer}}/thing{number}/*', to = 'api' }},", number % 7),
+    };
+    let listener =
+        format!("[listeners.api]\nlisten = '127.0.0.1:0'\nroutes = [{}]", (0..1000).map(route).collect::<String>());
+    let manifests = [WARM.replace("listen =", "#") + &listener, WARM.to_owned()];
+    let results = rig.alternate(&manifests.map(|it| Server::host(&rig.project(&it))), |server| {
+        let path = "/api/v4/acme/thing501/7";
+        assert_eq!(Request::get(server.address, path).send().expect_ok(), HELLO);
+        wrk::load(rig, server.address, path, None)
+    });
+    let [[routed, _], [own, _]] = &results[..] else { unreachable!() };
+    let measure = Measure::new("HTTP hello through a listener with 1,000 routes", Unit::RequestsPerSecond, routed);
+    vec![measure.beside("its own port", own, AtLeast(0.95))]
+}
+
 fn load(rig: &Rig, server: &Server) -> [f64; 2] {
     assert_eq!(Request::get(server.address, "/").send().expect_ok(), HELLO);
     wrk::load(rig, server.address, "/", None)

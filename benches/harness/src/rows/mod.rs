@@ -15,6 +15,8 @@ use crate::rig::Rig;
 pub enum Row {
     /// A hello handler, from a warm pool and from a fresh instance for each request
     Http,
+    /// The warm pool behind a listener with many routes
+    Routes,
     /// The smallest calls between components
     Calls,
     /// Large messages between components
@@ -47,6 +49,7 @@ impl Row {
     pub fn run(self, rig: &Rig) -> Vec<Measure> {
         match self {
             Self::Http => http::hello(rig),
+            Self::Routes => http::routes(rig),
             Self::Calls => calls::smallest(rig),
             Self::Messages => calls::messages(rig),
             Self::Kill => kill::spinner(rig),

@@ -25,16 +25,14 @@ pub fn dispatch(rig: &Rig) -> Vec<Measure> {
 
     let echoes = [(64, "64 bytes", rig.size(100_000, 10)), (64 << 10, "64 KiB", rig.size(5_000, 2))].map(
         |(size, title, calls)| {
-            let results = rig.alternate(&[true, false], |is_ours| match is_ours {
-                true => [time(&host, "dispatched-bytes", size, calls)],
-                false => [extism(rig, size, calls)],
+            let results = rig.alternate(&[Some("dispatched-bytes"), Some("bytes"), None], |kind| match kind {
+                Some(kind) => [time(&host, kind, size, calls)],
+                None => [extism(rig, size, calls)],
             });
-            let [[ours], [theirs]] = &results[..] else { unreachable!() };
-            Measure::new(format!("{title} there and back, to a member"), Unit::Seconds, ours).beside(
-                "Extism",
-                theirs,
-                AtMost(1.0),
-            )
+            let [[ours], [linked], [theirs]] = &results[..] else { unreachable!() };
+            Measure::new(format!("{title} there and back, to a member"), Unit::Seconds, ours)
+                .beside("a typed link", linked, AtMost(1.25))
+                .beside("Extism", theirs, AtMost(1.0))
         },
     );
     [scalar.beside("a typed link", linked, AtMost(1.25))].into_iter().chain(echoes).collect()

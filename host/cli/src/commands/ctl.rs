@@ -140,6 +140,11 @@ fn notes(status: &Value) -> Vec<String> {
             );
             notes.push(format!("{}: {total}{}", line(&component["name"]), counts.collect::<String>()));
         }
+        notes.extend(
+            component
+                .get("nextRun")
+                .map(|next| format!("{}: the next run is at {}", line(&component["name"]), line(next))),
+        );
         for busy in items(&component["busy"]).filter(|busy| number(&busy["elapsedMs"]) >= LONG_MS).take(5) {
             let caller = busy.get("caller").map(|caller| format!(" for {}", line(caller))).unwrap_or_default();
             let (name, with, elapsed) = (line(&component["name"]), line(&busy["with"]), time(&busy["elapsedMs"]));

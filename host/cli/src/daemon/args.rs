@@ -16,6 +16,12 @@ pub struct Args {
     /// Reload when the manifest, or a file that it names, changes
     #[arg(long, conflicts_with = "once")]
     pub watch: bool,
+    /// Start what this command uses, run it once, and stop
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["once", "watch", "listen"])]
+    pub job: Option<String>,
+    /// Run no command at the times of its schedule
+    #[arg(long)]
+    pub no_schedules: bool,
     /// Append each event to this file as a line of JSON; `-` is stdout
     #[arg(long, value_name = "PATH")]
     pub events: Option<PathBuf>,
@@ -34,6 +40,10 @@ pub struct Args {
 impl Args {
     pub fn manifest(&self) -> Result<Manifest, Diagnostic> {
         let mut manifest = load::manifest(&self.system.file, &Reader::new())?;
+        if self.job.is_some() {
+            // The system itself may be running beside it, and no load balancer waits for it.
+            (manifest.admin, manifest.shutdown.flip_window) = Default::default();
+        }
         match self.listen {
             Some(address) if manifest.lone => manifest.components[0].settings.listen = Some(address),
             Some(_) => {

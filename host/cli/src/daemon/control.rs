@@ -99,6 +99,7 @@ async fn handle(request: Request, process: &Process, rest: impl AsyncRead + Unpi
         (Request::Plugin(request), Some((host, _))) => {
             return plugins::handle(request, host, rest).await.unwrap_or_else(|error| Reply::Failed(error.to_string()));
         }
+        (Request::Run { name }, Some((host, _))) => (host.run(&name).await, format!("ran {name}")),
         (Request::Start, Some((_, system))) => (system.start().and_then(|_| system.warmed()).await, "started".into()),
         (Request::Stop, Some((_, system))) => (system.stop_because(REASON).await, "stopped".into()),
         (Request::Drain, Some((_, system))) => (system.drain(REASON).await, "draining".into()),

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use cotillion_lifecycle::{Event, Status, System};
 use cotillion_runtime::{Host, Manifest};
+use futures::TryFutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
@@ -63,14 +64,23 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     tokio::spawn(async move { systemd::run_watchdog(|| watched.is_healthy()).await });
 
     systemd::status("loading");
-    let loader = process.loader();
+    let loader = process.loader().schedules(!process.args.no_schedules);
+    let load = async {
+        match &process.args.job {
+            Some(job) => loader.load_job(manifest, job).await,
+            None => loader.load(manifest).await,
+        }
+    };
+    let unrun = || {
+        process.args.job.as_ref().map_or(Ok(()), |job| Err(anyhow::anyhow!("exiting: {job} has not run to its end")))
+    };
     let host = tokio::select! {
         biased;
-        () = signals.until_exit(&process.reload_requested) => return Ok(()),
-        plan = loader.load(manifest) => Host::new(plan?),
+        () = signals.until_exit(&process.reload_requested) => return unrun(),
+        plan = load => Host::new(plan?),
     };
     admin.inspect(|address| host.admin_is_at(*address));
-    let system = process.set_host(host);
+    let system = process.set_host(host.clone());
 
     // Both operations begin at the call, so the next signal finds them under way.
     if signals.asked_to_stop() {
@@ -81,14 +91,20 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     if process.args.once {
         tokio::spawn(exit_when_warm(system.clone()));
     }
-    tokio::spawn(reload::on_request(process.clone()));
+    let job = process.args.job.clone().map(|job| tokio::spawn(run_job(host, job)));
+    if job.is_none() {
+        tokio::spawn(reload::on_request(process.clone()));
+    }
     tokio::select! {
         outcome = system.exited() => match (outcome, losses(&system.status())) {
             (Err(error), _) => Err(anyhow::anyhow!("exiting: {error}")),
             (Ok(()), losses) if !losses.is_empty() => Err(anyhow::anyhow!("exiting: the shutdown {}", short_list(&losses))),
-            (Ok(()), _) => Ok(()),
+            (Ok(()), _) => match job {
+                Some(job) => job.await?,
+                None => Ok(()),
+            },
         },
-        () = signals.dispatch(&system, &process.reload_requested) => Ok(()),
+        () = signals.dispatch(&system, &process.reload_requested) => unrun(),
     }
 }
 
@@ -114,4 +130,10 @@ async fn exit_when_warm(system: System) {
     // If the start fails, its own exit is under way, and this one joins it.
     _ = system.warmed().await;
     system.exit("once");
+}
+
+async fn run_job(host: Host, name: String) -> anyhow::Result<()> {
+    let outcome = host.system().warmed().and_then(|()| host.run(&name)).await;
+    host.system().exit("job");
+    outcome.map_err(|error| anyhow::anyhow!("exiting: {error}"))
 }

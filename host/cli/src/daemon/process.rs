@@ -112,7 +112,8 @@ impl Process {
             }
         }
         if repeatable_size(event).zip(self.host()).is_none_or(|(bytes, host)| host.may_log(&event.name, bytes)) {
-            log_event(event);
+            let has_tls = |host: &Host| host.plan().manifest().listeners.get(&event.name).map(|it| it.tls.is_some());
+            log_event(event, || self.host().and_then(has_tls).unwrap_or(false));
         }
         self.events.iter().for_each(|file| file.write(event));
         systemd::on_event(event, || self.system().is_some_and(System::is_exiting));

@@ -42,6 +42,9 @@ pub fn status(process: &Process) -> Value {
     for component in body["components"].as_array_mut().into_iter().flatten() {
         if let Some(stats) = component["name"].as_str().and_then(|name| stats.get(name)) {
             add_stats(component, stats);
+            if let Some(next) = host.next_run(&stats.name) {
+                component["nextRun"] = humantime::format_rfc3339_millis(next).to_string().into();
+            }
             if let Some(set) = host.plugins(&stats.name) {
                 component["members"] = set.census().into_iter().map(|(state, count)| (state.as_str(), count)).collect();
             }

@@ -5,7 +5,8 @@ use tracing::{debug, error, info, warn};
 
 use crate::output::text::duration as took;
 
-pub fn log_event(event: &Event) {
+/// `has_tls` is asked of a listener.
+pub fn log_event(event: &Event, has_tls: impl Fn() -> bool) {
     use EventKind::*;
     let component = event.name.as_str();
     match &event.kind {
@@ -45,7 +46,12 @@ pub fn log_event(event: &Event) {
         PluginAdded => debug!(component, "added"),
         PluginRemoved => info!(component, "removed"),
         PluginRefused { error } => warn!(component, "refused: {}", error.details()),
-        Listening { address } => info!(component, "listening on http://{address}"),
+        ScheduleFinished { duration, error: None, .. } => info!(component, "ran in {}", took(*duration)),
+        ScheduleFinished { duration, error: Some(error), .. } => {
+            error!(component, "its run failed after {}: {}", took(*duration), error.details());
+        }
+        ScheduleSkipped => warn!(component, "skipped a run, as the last is still going on"),
+        Listening { address } => info!(component, "listening on http{}://{address}", if has_tls() { "s" } else { "" }),
         HookFinished { kind, hook, ok: true, duration, .. } => {
             info!(component, "{} hook {hook} finished in {}", kind.as_str(), took(*duration));
         }
@@ -67,11 +73,12 @@ pub fn log_event(event: &Event) {
 pub fn repeatable_size(event: &Event) -> Option<usize> {
     use EventKind::*;
     match &event.kind {
-        ComponentFailed { error } | ComponentStartFailed { error, .. } | HookFinished { error: Some(error), .. } => {
-            Some(error.details().len())
-        }
+        ComponentFailed { error }
+        | ComponentStartFailed { error, .. }
+        | HookFinished { error: Some(error), .. }
+        | ScheduleFinished { error: Some(error), .. } => Some(error.details().len()),
         HookFinished { hook, .. } => Some(hook.len()),
-        ComponentRestarted { .. } => Some(0),
+        ComponentRestarted { .. } | ScheduleFinished { .. } | ScheduleSkipped => Some(0),
         _ => None,
     }
 }

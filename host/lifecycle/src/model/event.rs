@@ -132,6 +132,16 @@ pub enum EventKind {
     PluginRemoved,
     /// A member's file or settings were not accepted, or it did not start.
     PluginRefused { error: Error },
+    /// A run of a scheduled command ended.
+    ScheduleFinished {
+        ok: bool,
+        #[serde(serialize_with = "as_millis")]
+        duration: Duration,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
+    },
+    /// A run fell due while the last went on.
+    ScheduleSkipped,
     /// A listener opened.
     Listening { address: SocketAddr },
     /// A warm-up, drain or shutdown hook ended in all the component's instances, or was late.

@@ -48,7 +48,8 @@ impl Traffic {
         self.emit(Event::new(self.name(), EventKind::Listening { address }));
     }
 
-    pub(crate) fn emit(&self, event: Event) {
+    /// Adds an event to its system's stream.
+    pub fn emit(&self, event: Event) {
         self.0.bus.emit(event);
     }
 

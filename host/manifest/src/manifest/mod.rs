@@ -2,6 +2,7 @@
 
 mod relations;
 mod reload;
+mod routes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+pub use self::routes::{Destination, MemberName};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::parse::{Context, Expanded, Inputs, Node, Secret, Value, unknown};
 use crate::settings::component::Settings;
+use crate::settings::listener::Listener;
 use crate::settings::order::{Order, Position};
 use crate::settings::system::{Admin, Engine, Shutdown, Timeouts};
 use crate::settings::{self, Document};
@@ -37,6 +40,8 @@ pub struct Manifest {
     pub order: Order,
     /// The components and the plugin sets by name, in the order in which `order` names them.
     pub components: IndexMap<String, Component>,
+    /// `[listeners]`, by name.
+    pub listeners: BTreeMap<String, Listener>,
     /// `[admin]`.
     pub admin: Admin,
     /// `[shutdown]`.
@@ -45,6 +50,8 @@ pub struct Manifest {
     pub engine: Engine,
     /// What the manifest takes from outside itself.
     pub inputs: Inputs,
+    /// It was read with [`Reader::skip_secrets`](crate::Reader::skip_secrets).
+    pub lacks_secrets: bool,
     natives: BTreeSet<String>,
     secrets: BTreeSet<Secret>,
     empty_files: BTreeMap<PathBuf, Diagnostic>,
@@ -75,7 +82,8 @@ impl Manifest {
         if let Some(extra) = root.child("components").entries().nth(MAX_COMPONENTS) {
             return Err(extra.key_error(format!("a system may have at most {MAX_COMPONENTS} components")));
         }
-        let Document { system, components: mut tables, plugins, admin, shutdown, engine } = Document::read(&root)?;
+        let Document { system, components: mut tables, plugins, listeners, admin, shutdown, engine } =
+            Document::read(&root)?;
         cx.checkpoint()?;
 
         tables.extend(plugins.into_iter().map(|(name, set)| (name, set.0)));
@@ -90,10 +98,12 @@ impl Manifest {
             timeouts: system.timeouts,
             components: arrange(&order, tables),
             order,
+            listeners,
             admin,
             shutdown,
             engine,
             inputs,
+            lacks_secrets: cx.options.skip_secrets,
             natives: cx.options.natives.clone(),
             secrets,
             empty_files,
@@ -132,6 +142,12 @@ impl Manifest {
         }
     }
 
+    /// Leaves only some of the components, in the order that they had. They stay as guarded as they were.
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.order.retain(&is_kept);
+        self.components.retain(|name, _| is_kept(name));
+    }
+
     /// Each piece of text that came from a file or an environment variable into `config`, `env` or `args`.
     /// None is empty, but one may be as short as `1`.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
@@ -150,6 +166,11 @@ impl Manifest {
             [if is_set { "plugins" } else { "components" }, component].into_iter().chain(key.split('.')),
             message,
         )
+    }
+
+    /// An error that points at a listener's dotted `key`.
+    pub fn listener_diagnostic(&self, listener: &str, key: &str, message: impl Into<String>) -> Diagnostic {
+        self.source.at_key(["listeners", listener].into_iter().chain(key.split('.')), message)
     }
 
     /// An error that points at a dotted `key` outside the components, such as `admin.listen`.

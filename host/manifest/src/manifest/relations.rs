@@ -15,6 +15,10 @@ pub fn check(manifest: &Manifest, root: &Node<'_>) {
     let cx = root.cx;
     let mut listeners = HashMap::new();
     cx.keep(claim(&mut listeners, "admin", manifest.admin.listen, &root.child("admin")));
+    for table in root.child("listeners").entries() {
+        cx.keep(claim(&mut listeners, table.key, Some(manifest.listeners[table.key].listen), &table));
+        cx.keep(super::routes::check(manifest, &table));
+    }
     let mut instances = 0;
     for table in settings::tables(root) {
         let user = table.key;

@@ -24,7 +24,7 @@ impl Manifest {
     fn system_settings(&self) -> Document {
         let system = System { name: Some(self.name.clone()), order: Some(self.order.clone()), timeouts: self.timeouts };
         let (admin, shutdown) = (self.admin.clone(), self.shutdown.clone());
-        Document { system, components: [].into(), plugins: [].into(), admin, shutdown, engine: self.engine }
+        Document { system, admin, shutdown, engine: self.engine, ..Document::default() }
     }
 
     fn refusal_alone(&self, new: &Manifest, only: &str) -> Option<Diagnostic> {

@@ -33,7 +33,7 @@ fn walk(node: &Node<'_>, shape: Shape, root: Root<'_>) {
         }
         (Shape::Map(_) | Shape::Table(_), _) => {
             let help = match (node.key, shape.keys()) {
-                (key @ ("components" | "plugins"), _) => format!("write a `[{key}.NAME]` table for each"),
+                (key @ ("components" | "listeners" | "plugins"), _) => format!("write a `[{key}.NAME]` table for each"),
                 (key @ ("read" | "write"), _) => format!(r#"write `allow.{key} = {{ "/guest/path" = "host/path" }}`"#),
                 (key, []) => format!(r#"write `{key} = {{ name = "value" }}`"#),
                 (key, [first, ..]) => format!("write `{key} = {{ {} = … }}`", first.name),

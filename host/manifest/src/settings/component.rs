@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::allow::Allow;
+use super::schedule::Schedule;
 use super::set::Set;
 use super::system::{self, Timeouts};
 use crate::diagnostic::Result;
@@ -53,6 +54,8 @@ table! {
         [alone] listen: Option<SocketAddr>;
         /// For a `wasi:cli/run` command. Default: once.
         [alone] run: Option<Run>;
+        /// Run a command at these times, and not at the start.
+        [alone] schedule: Option<Schedule>;
         /// What follows a failure after the start. Default: restart.
         [alone] on_failure: OnFailure;
         /// The pace of restarts, and when to give up.
@@ -158,6 +161,14 @@ pub fn read(table: &Node<'_>) -> Result<Settings> {
         return Err(error.help(format!("add a line such as `wasm = \"{name}.wasm\"`")));
     }
     let mut settings = Settings::read(table)?;
+    if let Some(key) = ["run", "listen", "instances"].into_iter().find(|key| table.child(key).is_set())
+        && table.child("schedule").is_set()
+    {
+        return Err(table
+            .child(key)
+            .key_error(format!("a command with a `schedule` takes no `{key}`"))
+            .help("remove one"));
+    }
     let path = settings.config.get("path").map_or_else(|| format!("data/{name}.db"), |path| path.expose().to_owned());
     if settings.is_store() && path != IN_MEMORY {
         let file = table.child("config").child("path").resolve(&path)?;
@@ -295,7 +306,7 @@ table! {
         cpu: Option<Share>;
         /// How long a caller may leave a reservation of it unused. Default: 60s.
         hold: Duration = Duration::from_secs(60);
-        /// An instance's time on one unit of `work`. Default: none.
+        /// An instance's time on one unit of `work`, or on one scheduled run. Default: none.
         work: Option<Duration>;
         /// The time to compile it. Default: 10min.
         compile: Duration = Duration::from_secs(600);

@@ -2,7 +2,9 @@
 
 pub mod allow;
 pub mod component;
+pub mod listener;
 pub mod order;
+pub mod schedule;
 pub mod set;
 pub mod signal;
 pub mod system;
@@ -21,6 +23,8 @@ table! {
         [reloadable] components: BTreeMap<String, component::Settings> => |it| it.map(component::read);
         /// One table for each plugin set.
         [reloadable] plugins: BTreeMap<String, set::SetTable>;
+        /// One table for each port that has routes.
+        [reloadable] listeners: BTreeMap<String, listener::Listener>;
         /// Health, status, metrics and control.
         admin: system::Admin;
         /// Signals and the drain.

@@ -1,6 +1,6 @@
 //! `system.order`: a tree of sequences and parallel groups, which names every component once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use toml::de::DeValue;
@@ -47,6 +47,39 @@ impl Order {
         let mirror: HashMap<_, _> = mirror.into_iter().zip(0..).collect();
         let place = |(name, written)| (name, Position { written, mirrored: mirror[name] });
         as_written.into_iter().zip(0..).map(place).collect()
+    }
+
+    /// Returns whether anything is left.
+    pub(crate) fn retain(&mut self, is_kept: &impl Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Component(name) => is_kept(name),
+            Self::Sequence(steps) | Self::Parallel(steps) => {
+                steps.retain_mut(|step| step.retain(is_kept));
+                !steps.is_empty()
+            }
+        }
+    }
+
+    /// Adds a step as soon after all of `earlier` as the order allows, with no change to how the others stand.
+    pub fn insert_after(&mut self, earlier: &HashSet<&str>, name: String) {
+        let has_any = |step: &Self| step.positions().iter().any(|(name, _)| earlier.contains(name));
+        if let Self::Sequence(steps) | Self::Parallel(steps) = self
+            && let [only] = &mut steps.iter_mut().filter(|step| has_any(step)).collect::<Vec<_>>()[..]
+            && !matches!(only, Self::Component(_))
+        {
+            return only.insert_after(earlier, name);
+        }
+        match self {
+            Self::Sequence(steps) => {
+                steps.insert(steps.iter().rposition(has_any).map_or(0, |last| last + 1), Self::Component(name))
+            }
+            Self::Parallel(steps) => {
+                let first = steps.iter().position(has_any).unwrap_or(0);
+                let awaited = Self::Parallel(steps.extract_if(.., |step| has_any(step)).collect());
+                steps.insert(first, Self::Sequence(vec![awaited, Self::Component(name)]));
+            }
+            Self::Component(_) => *self = Self::Sequence(vec![self.clone(), Self::Component(name)]),
+        }
     }
 
     fn walk<'a>(&'a self, mirrored: bool, names: &mut Vec<&'a str>) {

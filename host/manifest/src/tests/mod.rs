@@ -2,6 +2,7 @@ mod diagnostics;
 mod grants;
 mod properties;
 mod reloads;
+mod routes;
 mod sets;
 mod values;
 

@@ -21,7 +21,9 @@ impl Driver for Version {
             for trigger in &*started.version.triggers {
                 trigger.start(&lease.instance, trace.clone()).await?;
             }
-            if !started.version.definition.kind().is_command() {
+            // A command's death is the outcome of its run.
+            let kind = started.version.definition.kind();
+            if !kind.is_command() && kind != crate::plan::Kind::ScheduledCommand {
                 lease.instance.set_reporting(true)?;
             }
             Ok(Arc::new(started) as _)
@@ -29,6 +31,7 @@ impl Driver for Version {
     }
 
     fn open(&self, traffic: Traffic) -> Result<(), Error> {
+        self.component.traffic.get_or_init(|| traffic.clone());
         self.triggers.iter().try_for_each(|trigger| trigger.open(self, &traffic))
     }
 

@@ -5,7 +5,7 @@ mod driver;
 mod error;
 mod inline;
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use cotillion_lifecycle::pool::Pool;
@@ -27,6 +27,8 @@ pub(crate) struct Component {
     pub pool: Arc<Pool<Instance>>,
     pub counters: Arc<Counters>,
     pub permits: Arc<Permits>,
+    /// Counts its requests, once it has started.
+    pub traffic: OnceLock<Traffic>,
     serving: RwLock<Weak<Definition>>,
     /// When that version began to serve.
     since: Mutex<Option<SystemTime>>,

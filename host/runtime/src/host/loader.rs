@@ -36,6 +36,7 @@ pub struct Loader {
     extensions: Vec<Arc<dyn AnyExtension>>,
     pub(super) providers: BTreeMap<String, Arc<dyn AnyProvider>>,
     pub(super) traced: bool,
+    pub(super) schedules: bool,
     compiler: Option<Compiler>,
 }
 
@@ -64,7 +65,15 @@ impl Loader {
         let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let caches = named.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
         let (cache_dir, extensions, providers) = (caches.join("cotillion-host"), Vec::new(), stores::providers());
-        Self { cache_dir, progress: Arc::new(|_| {}), extensions, providers, traced: false, compiler: None }
+        Self {
+            cache_dir,
+            progress: Arc::new(|_| {}),
+            extensions,
+            providers,
+            traced: false,
+            schedules: true,
+            compiler: None,
+        }
     }
 
     /// Where compiled code and pulled components are kept.
@@ -94,6 +103,12 @@ impl Loader {
     /// Whether starts, stops, requests and calls make spans in OpenTelemetry's global tracer.
     pub fn traced(mut self, traced: bool) -> Self {
         self.traced = traced;
+        self
+    }
+
+    /// Whether scheduled commands run at their times. [`Host::run`](crate::Host::run) runs them either way.
+    pub fn schedules(mut self, are_followed: bool) -> Self {
+        self.schedules = are_followed;
         self
     }
 
@@ -172,7 +187,7 @@ impl From<Problems> for Diagnostic {
 }
 
 impl Platform {
-    fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
+    pub fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { admin_port: admin_port.clone() };
         let own: [Arc<dyn AnyExtension>; _] = [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Plugins)];

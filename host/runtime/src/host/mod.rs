@@ -1,7 +1,9 @@
 //! Puts the layers together: from a manifest to a plan, and from that to a running system.
 
 mod inspection;
+mod job;
 mod linker;
+mod listeners;
 mod loader;
 mod members;
 mod plan;

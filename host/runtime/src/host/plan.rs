@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use cotillion_lifecycle::pool::VersionId;
 use indexmap::IndexMap;
 
+use super::listeners::{Listeners, step_name};
 use super::loader::{Platform, Problems};
 use super::version::Surroundings;
 use crate::component::Version;
@@ -18,6 +20,7 @@ use crate::plan::{self, Blueprint, Code, Kind, Planned, Resolver};
 pub struct Plan {
     pub(super) platform: Arc<Platform>,
     pub(super) entries: IndexMap<String, Version>,
+    pub(super) listeners: Listeners,
     /// The versions of earlier plans that may still be making calls.
     superseded: Vec<Weak<Definition>>,
     directory: Arc<Directory>,
@@ -58,8 +61,10 @@ impl Plan {
             }
         }
         let unsafe_writes = plan::unsafe_writes(&manifest, &blueprints, &platform.loader.cache_dir);
-        for (name, error) in
-            unsafe_writes.into_iter().chain(plan::shared_sets(&blueprints)).chain(plan::open_stores(&blueprints))
+        for (name, error) in unsafe_writes
+            .into_iter()
+            .chain(plan::shared_sets(&blueprints))
+            .chain(plan::exposed_files(&manifest, &blueprints))
         {
             problems.add(&manifest, name, error);
         }
@@ -89,6 +94,7 @@ impl Plan {
             }
         }
         problems.or(())?;
+        let listeners = platform.listeners(&manifest, &entries, previous)?;
 
         let warnings = plan::warnings(&manifest, entries.values().map(|it| &it.definition.blueprint));
         if let Some(problem) = platform.toolchain.cache.problem().filter(|_| previous.is_none()) {
@@ -103,8 +109,14 @@ impl Plan {
         let components = entries.iter().map(|(name, version)| (name.clone(), known(version))).collect();
         let directory = Arc::new(Directory { manifest: Arc::new(manifest), components });
         earlier.retain(|old| entries.get(old.name()).is_none_or(|it| !Arc::ptr_eq(&it.definition, old)));
-        let plan =
-            Self { platform, entries, superseded: earlier.iter().map(Arc::downgrade).collect(), directory, warnings };
+        let plan = Self {
+            platform,
+            entries,
+            listeners,
+            superseded: earlier.iter().map(Arc::downgrade).collect(),
+            directory,
+            warnings,
+        };
         plan.wirings().for_each(|wiring| _ = wiring.directory.write().get_or_insert_with(|| plan.directory.clone()));
         Ok(plan)
     }
@@ -127,6 +139,12 @@ impl Plan {
     /// Whether this very version is in the plan.
     pub(super) fn has(&self, version: &Version) -> bool {
         self.entries.get(version.definition.name()).is_some_and(|own| Arc::ptr_eq(&own.definition, &version.definition))
+    }
+
+    /// The name and version of each of its steps.
+    pub(super) fn versions(&self) -> IndexMap<String, VersionId> {
+        let components = self.entries.iter().map(|(name, version)| (name.clone(), version.definition.terms.id));
+        components.chain(self.listeners.iter().map(|(name, it)| (step_name(name), it.terms.id))).collect()
     }
 
     /// Has the versions that were kept see the components of this plan.

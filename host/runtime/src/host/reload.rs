@@ -110,9 +110,10 @@ impl Reloading {
         let new = codes
             .and_then(|codes| Plan::new(old.platform.clone(), manifest, &codes, Some(previous)))
             .map_err(refuse)?;
-        let changed = new.entries.iter().filter(|(_, version)| !old.has(version)).map(|(name, _)| name.clone());
-        let (replaced, added) = changed.partition(|name| old.entries.contains_key(name));
-        let removed = old.entries.keys().filter(|name| !new.entries.contains_key(*name)).cloned().collect();
+        let (before, after) = (old.versions(), new.versions());
+        let changed = after.iter().filter(|(name, id)| before.get(*name) != Some(id)).map(|(name, _)| name.clone());
+        let (replaced, added) = changed.partition(|name| before.contains_key(name));
+        let removed = before.into_keys().filter(|name| !after.contains_key(name)).collect();
 
         let (steps, system) = (new.steps_after(Some(&old)), host.system().clone());
         drop(old);

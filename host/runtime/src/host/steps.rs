@@ -1,10 +1,13 @@
 //! A plan in the terms of `cotillion-lifecycle`.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use cotillion_lifecycle::{Backoff, Component, OnFailure, OnStopFailure, ShutdownTime, Step, System, Timeouts};
 
 use super::Plan;
+use super::listeners::step_name;
 use crate::link::Wiring;
 use crate::manifest::{self, Manifest, Order, Reload, Settings};
 use crate::plan::Kind;
@@ -21,8 +24,19 @@ impl Plan {
     /// With the versions that `running` has too marked as kept.
     pub(super) fn steps_after(&self, running: Option<&Self>) -> Step {
         let links = self.components().flat_map(|planned| &planned.links);
-        let providers: std::collections::HashSet<_> = links.map(|link| link.provider.as_str()).collect();
-        steps(&self.manifest().order, &|name| {
+        let providers: HashSet<_> = links.map(|link| link.provider.as_str()).collect();
+        let mut order = self.manifest().order.clone();
+        let listeners: HashMap<_, _> = self.listeners.iter().map(|(name, it)| (step_name(name), (name, it))).collect();
+        self.listeners.iter().for_each(|(name, it)| order.insert_after(&it.components(), step_name(name)));
+        steps(&order, &|name| {
+            if let Some((own, it)) = listeners.get(name) {
+                let is_kept = running.and_then(|plan| plan.listeners.get(*own)).is_some_and(|old| Arc::ptr_eq(old, it));
+                return if is_kept {
+                    Component::keep(name)
+                } else {
+                    listener(Component::driven(name, &it.terms, (*it).clone()))
+                };
+            }
             let version = &self.entries[name];
             if running.is_some_and(|plan| plan.has(version)) {
                 return Component::keep(name);
@@ -33,15 +47,36 @@ impl Plan {
                 || definition.kind() == Kind::Set
                 || definition.get().is_some_and(Wiring::is_callable);
             let component = configure(component, definition.settings()).callable(is_callable);
-            if definition.kind() == Kind::Command { component.without_stop() } else { component }
+            if matches!(definition.kind(), Kind::Command | Kind::ScheduledCommand) {
+                component.without_stop()
+            } else {
+                component
+            }
         })
     }
 }
 
 /// The longest that an exit of this manifest's system can take. It needs none of the components' files.
 pub fn shutdown_time(manifest: &Manifest) -> ShutdownTime {
-    let steps = steps(&manifest.order, &|name| configure(Component::new(name), &manifest.components[name].settings));
+    let mut order = manifest.order.clone();
+    for (name, listener) in &manifest.listeners {
+        let destinations: Vec<_> = listener.routes.iter().flat_map(|route| manifest.destination(route)).collect();
+        order.insert_after(&destinations.iter().map(|it| &*it.component).collect(), step_name(name));
+    }
+    let steps = steps(&order, &|name| match manifest.components.get(name) {
+        Some(component) => configure(Component::new(name), &component.settings),
+        None => listener(Component::new(name)),
+    });
     system(manifest, steps).shutdown_time()
+}
+
+/// It runs no code of its own, and its drain does all that a stop would.
+fn listener(component: Component) -> Component {
+    component
+        .callable(false)
+        .uses([])
+        .without_stop()
+        .timeouts(Timeouts { start: None, stop: Some(Duration::from_secs(1)) })
 }
 
 fn steps(order: &Order, component: &dyn Fn(&str) -> Component) -> Step {

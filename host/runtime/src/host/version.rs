@@ -16,6 +16,7 @@ use crate::sets::{PluginSet, SetTrigger};
 use crate::telemetry::{Journal, Log, Secrets};
 use crate::triggers::command::Command;
 use crate::triggers::http::{Handler, Http};
+use crate::triggers::schedule::Scheduled;
 use crate::triggers::service::Service;
 use crate::triggers::worker::Worker;
 
@@ -80,7 +81,7 @@ impl Platform {
                 let info = ComponentInfo { name, settings: &settings, log: &definition.log, template: &template };
                 definition.extensions =
                     self.extensions.iter().map(|it| it.configure(&info)).collect::<Result<_, _>>()?;
-                let triggers = self.triggers(&template, provider, &mut definition);
+                let triggers = self.triggers(&template, provider, old, &mut definition);
                 definition.template = Some(template);
                 triggers.map_err(bad_export)?
             }
@@ -93,19 +94,27 @@ impl Platform {
         &self,
         template: &Template,
         provider: &dyn Fn(&str) -> Option<Arc<Component>>,
+        old: Option<&Definition>,
         definition: &mut Definition,
     ) -> wasmtime::Result<Vec<Box<dyn Trigger>>> {
         let kind = definition.kind();
         let (wiring, handler) = (Arc::new(Wiring::new(definition, Some(template), provider)?), Handler::new(template)?);
         definition.attachments.push(wiring.clone());
         definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));
+        let scheduled = (kind == Kind::ScheduledCommand).then(|| {
+            Scheduled::new(template, definition.terms.id, old.and_then(Definition::get), self.loader.schedules)
+        });
+        let scheduled = scheduled.transpose()?.flatten();
+        definition.attachments.extend(scheduled.clone().map(|it| it as Arc<dyn Any + Send + Sync>));
+        let version = definition.terms.id;
         let port = definition.settings().listen.map(|address| self.ports.get(address, definition.name()));
         let triggers = [
             Some(boxed(wiring)),
             Service::new(template)?.filter(|_| kind == Kind::Service).map(boxed),
             Command::new(template)?.filter(|_| kind.is_command()).map(boxed),
+            scheduled.map(boxed),
             Worker::new(template, definition.terms.instances)?.filter(|_| kind.takes_calls()).map(boxed),
-            handler.map(|handler| boxed(Http { handler, port })),
+            handler.map(|handler| boxed(Http { handler, version, port })),
         ];
         Ok(triggers.into_iter().flatten().collect())
     }

@@ -75,7 +75,19 @@ impl Dispatch {
     /// The function's place in a member, if it has it with types that fit. The caller may be newer than its admission.
     #[inline]
     fn find(&self, function: usize, lease: &Lease) -> Option<usize> {
-        let ((id, name, wanted), member) = (&self.functions[function], &lease.instance.definition);
+        const PLACES: u64 = 1 << 20;
+        let (member, key) = (&lease.instance.definition, (self.functions[function].0 + 1) * PLACES);
+        let last = &Wiring::of(member).last_dispatched;
+        let known = Some(last.load(Relaxed).wrapping_sub(key)).filter(|place| *place < PLACES);
+        known.map(|place| place as usize).or_else(|| {
+            let place = self.search(function, member)?;
+            last.store(if (place as u64) < PLACES { key + place as u64 } else { 0 }, Relaxed);
+            Some(place)
+        })
+    }
+
+    fn search(&self, function: usize, member: &Definition) -> Option<usize> {
+        let (id, name, wanted) = &self.functions[function];
         let mut known = Wiring::of(member).dispatched.lock();
         if let Some((_, place)) = known.iter().find(|(known, _)| known == id) {
             return *place;

@@ -32,6 +32,8 @@ pub(crate) struct Wiring {
     pub directory: RwLock<Option<Arc<Directory>>>,
     /// In a member of a set: the functions that have been dispatched to it, and where it has each.
     pub(super) dispatched: Mutex<Vec<(u64, Option<usize>)>>,
+    /// The last of those that it has: one more than its number, and in the low 20 bits its place.
+    pub(super) last_dispatched: AtomicU64,
 }
 
 /// The components of one plan by name, each with its version in that plan.
@@ -94,6 +96,7 @@ impl Wiring {
             keeps: Mutex::default(),
             directory: None.into(),
             dispatched: Mutex::default(),
+            last_dispatched: AtomicU64::new(0),
         })
     }
 

@@ -7,7 +7,7 @@ mod verifier;
 
 pub(crate) use grants::{Network, Recent};
 pub(crate) use resolver::Resolver;
-pub(crate) use trust::Trust;
+pub(crate) use trust::{Trust, crypto, read_pem};
 
 /// A native provider's way to its server.
 pub(crate) struct Access {

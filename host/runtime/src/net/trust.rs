@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::WebPkiServerVerifier;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -53,8 +54,7 @@ impl Trust {
         let make = || async {
             let mut roots = tokio::task::spawn_blocking(|| SYSTEM_ROOTS.clone()).await?;
             roots.add_parsable_certificates(self.own.iter().cloned());
-            #[expect(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
-            let provider = Arc::new(rustls::crypto::ring::default_provider());
+            let provider = crypto();
             let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
             let verifier = Verifier { usual: usual.map_err(std::io::Error::other)?, own: self.own.clone() };
             let builder = ClientConfig::builder_with_provider(provider);
@@ -71,13 +71,22 @@ impl PartialEq for Trust {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>, Box<dyn std::error::Error>> {
+#[expect(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
+pub(crate) fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(crate) fn read_pem(path: &Path) -> std::io::Result<String> {
     let mut pem = Vec::new();
     if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut pem)? as u64 > MAX_FILE_BYTES {
-        return Err(format!("it is larger than {}", bytesize::ByteSize(MAX_FILE_BYTES)).into());
+        return Err(std::io::Error::other(format!("it is larger than {}", bytesize::ByteSize(MAX_FILE_BYTES))));
     }
     // Joining files can leave a byte-order mark before each certificate, or no newline.
-    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN");
+    Ok(String::from_utf8_lossy(&pem).replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN"))
+}
+
+fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>, Box<dyn std::error::Error>> {
+    let pem = read_pem(path)?;
     let mut certificates = Vec::new();
     for (index, certificate) in CertificateDer::pem_slice_iter(pem.as_bytes()).enumerate() {
         let sound = certificate.ok().filter(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());

@@ -14,9 +14,11 @@ pub(super) fn kind(name: &str, settings: &Settings, code: &Code) -> Result<Kind,
              `wasi:cli/run`; in Rust, end with `cotillion_sdk::component!`",
         )
     })?;
-    if settings.run.is_some() && !exports(RUN) {
-        let message = format!("{name} has a `run` key, but does not export `wasi:cli/run`");
-        return Err(LoadError::new(message).key("run").help("remove `run`, or build it as a command"));
+    if let Some(key) = settings.run.map(|_| "run").or(settings.schedule.as_ref().map(|_| "schedule"))
+        && !exports(RUN)
+    {
+        let message = format!("{name} has a `{key}` key, but does not export `wasi:cli/run`");
+        return Err(LoadError::new(message).key(key).help(format!("remove `{key}`, or build it as a command")));
     }
     if settings.listen.is_some() && !exports(HANDLER) {
         let message = format!("{name} has a `listen` key, but exports no `wasi:http` handler");
@@ -41,6 +43,7 @@ pub(crate) fn warnings<'a>(
 ) -> Vec<Diagnostic> {
     let links = components.clone().flat_map(|blueprint| &blueprint.planned.links);
     let providers: HashSet<_> = links.map(|link| link.provider.as_str()).collect();
+    let routed: HashSet<_> = manifest.listeners.values().flat_map(|it| &it.routes).map(|route| &route.to).collect();
     let mut warnings = Vec::new();
     for Blueprint { planned: Planned { name, kind, listen, is_async, .. }, settings, code, .. } in components {
         let Some(program) = code.program() else { continue };
@@ -49,8 +52,8 @@ pub(crate) fn warnings<'a>(
             let message = format!("{name} imports {}, but has no `{}`", need.what, need.keys.join("` or `"));
             warn(LoadError::new(message).help(format!("if it uses that, add a line such as `{}`", need.example)));
         }
-        if listen.is_some() && *kind == Kind::Service && settings.instances.is_none_or(|count| count == 1) && !is_async
-        {
+        let is_served = listen.is_some() || routed.contains(name);
+        if is_served && *kind == Kind::Service && settings.instances.is_none_or(|count| count == 1) && !is_async {
             let message = format!("{name} listens with one instance, so it serves one request at a time");
             warn(
                 LoadError::new(message)
@@ -58,7 +61,7 @@ pub(crate) fn warnings<'a>(
                     .help("add `instances = 8`, unless its state must be in one place"),
             );
         }
-        if listen.is_none() && matches!(kind, Kind::Handler | Kind::WarmHandler) {
+        if !is_served && matches!(kind, Kind::Handler | Kind::WarmHandler) {
             let message = format!("{name} is an HTTP handler, but has no `listen`");
             warn(LoadError::new(message).help("add `listen = \"127.0.0.1:8080\"`"));
         }

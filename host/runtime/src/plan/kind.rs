@@ -20,6 +20,8 @@ pub enum Kind {
     Command,
     /// A `wasi:cli/run` command that runs until its stop kills it.
     BackgroundCommand,
+    /// A `wasi:cli/run` command with a `schedule`, and a fresh instance for each run.
+    ScheduledCommand,
     /// It only exports functions for others to call.
     Library,
     /// A native [provider](crate::Provider).
@@ -42,6 +44,7 @@ impl Kind {
     /// `None` if nothing that it exports could be used.
     pub(crate) fn of(program: &Program, settings: Option<&Settings>) -> Option<Self> {
         Some(match settings.and_then(|settings| settings.run) {
+            _ if settings.is_some_and(|it| it.schedule.is_some()) => Self::ScheduledCommand,
             Some(Run::Once) => Self::Command,
             Some(Run::Background) => Self::BackgroundCommand,
             None if program.exports_any(LIFECYCLE) => Self::Service,
@@ -61,7 +64,7 @@ impl Kind {
     }
 
     pub(crate) fn is_per_request(self) -> bool {
-        self == Self::Handler
+        matches!(self, Self::Handler | Self::ScheduledCommand)
     }
 
     /// Whether its instance ends with its one call.

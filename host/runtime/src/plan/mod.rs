@@ -19,7 +19,7 @@ pub use kind::Kind;
 pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
 pub(crate) use links::Resolver;
 pub(crate) use sets::{Offer, admit, fits_dispatch};
-pub(crate) use writes::{open_stores, shared_sets, unsafe_writes};
+pub(crate) use writes::{exposed_files, shared_sets, unsafe_writes};
 
 use crate::error::LoadError;
 use crate::manifest::{Diagnostic, Manifest, Settings};

@@ -65,16 +65,18 @@ pub(crate) fn shared_sets(blueprints: &[Blueprint]) -> Vec<(&str, LoadError)> {
     errors
 }
 
-/// An error for each grant that lets a guest change the file of a key-value store, or lets a member read it.
-pub(crate) fn open_stores(blueprints: &[Blueprint]) -> Vec<(&str, LoadError)> {
-    let stores: Vec<_> = blueprints.iter().filter_map(|it| it.settings.store_file().map(resolved)).collect();
+/// An error for each grant that lets a guest change a key-value store's file or a listener's key, or lets a member read one.
+pub(crate) fn exposed_files<'a>(manifest: &Manifest, blueprints: &'a [Blueprint]) -> Vec<(&'a str, LoadError)> {
+    let keys = manifest.listeners.values().filter_map(|it| Some(("the private key", resolved(&it.tls.as_ref()?.key))));
+    let stores = blueprints.iter().filter_map(|it| Some(("the store", resolved(it.settings.store_file()?))));
+    let files: Vec<_> = stores.chain(keys).collect();
     let mut errors = Vec::new();
-    for Blueprint { planned, settings, .. } in blueprints.iter().filter(|_| !stores.is_empty()) {
+    for Blueprint { planned, settings, .. } in blueprints.iter().filter(|_| !files.is_empty()) {
         let read = settings.allow.read.iter().filter(|_| settings.set().is_some()).map(|it| ("allow.read", it));
         for (key, folder) in settings.allow.write.iter().map(|it| ("allow.write", it)).chain(read) {
-            if let Some(file) = stores.iter().find(|file| file.starts_with(resolved(&folder.host))) {
-                let message = format!("`{key}` on {} covers the store {}", folder.host.display(), file.display());
-                let help = "grant another folder, or move the store with its `config.path`";
+            if let Some((what, file)) = files.iter().find(|(_, file)| file.starts_with(resolved(&folder.host))) {
+                let message = format!("`{key}` on {} covers {what} {}", folder.host.display(), file.display());
+                let help = "grant another folder, or move that file, which for a store is its `config.path`";
                 errors.push((&*planned.name, LoadError::new(message).key(key).help(help)));
             }
         }

@@ -103,3 +103,15 @@ impl Set {
         Ok(())
     }
 }
+
+impl PluginSet {
+    /// The name of the member that is called this, where case may be ignored, as in the name of a host.
+    pub(crate) fn name_like(&self, name: &str, ignores_case: bool) -> Option<String> {
+        let roster = self.0.roster.read();
+        if roster.members.contains_key(name) {
+            return Some(name.to_owned());
+        }
+        let may_be_there = ignores_case && roster.folded.contains(name);
+        may_be_there.then(|| roster.members.keys().find(|it| it.eq_ignore_ascii_case(name)).cloned())?
+    }
+}

@@ -2,5 +2,6 @@
 
 pub(crate) mod command;
 pub(crate) mod http;
+pub(crate) mod schedule;
 pub(crate) mod service;
 pub(crate) mod worker;

@@ -26,13 +26,15 @@ const UTF16_TAG: usize = 1 << 31;
 pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw], at: At) -> Result<Message<Local>> {
     let mut reader = Reader::new(cx, flat);
     reader.message.tape.reserve(FIRST_TAPE);
+    reader.message.push_word(0);
+    reader.message.start = super::WORD;
     if let At::Memory(address) = at {
         reader.range(ty, address, 1)?;
     }
     reader.value(ty, at)?;
     Ok(match reader.searches {
         None => reader.message,
-        Some(_) => Message { tape: Vec::new(), size: u64::MAX, ..reader.message },
+        Some(_) => Message { tape: Vec::new(), start: 0, size: u64::MAX, ..reader.message },
     })
 }
 

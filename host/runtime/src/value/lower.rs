@@ -16,7 +16,7 @@ pub(super) fn write<T>(
     flat: &mut [ValRaw],
     at: At,
 ) -> Result<()> {
-    Writer { cx, flat, tape: &message.tape, handles: &message.handles }.value(ty, at)
+    Writer { cx, flat, tape: &message.tape[message.start..], handles: &message.handles }.value(ty, at)
 }
 
 /// `tape` and `handles` are the parts of the message that have not been written yet.
@@ -93,7 +93,13 @@ impl<'a, T> Writer<'a, '_, T> {
         match at {
             At::Flat(index) => self.flat[index] = ValRaw::u64(word),
             At::Memory(address) => {
-                self.cx.as_slice_mut()[address..][..width].copy_from_slice(&word.to_le_bytes()[..width]);
+                // A width that is known here makes a move, where any other makes a call.
+                let (memory, bytes) = (&mut self.cx.as_slice_mut()[address..], word.to_le_bytes());
+                match width {
+                    1 => memory[0] = bytes[0],
+                    4 => memory[..4].copy_from_slice(&bytes[..4]),
+                    _ => memory[..width].copy_from_slice(&bytes[..width]),
+                }
             }
         }
     }

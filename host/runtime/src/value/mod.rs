@@ -25,6 +25,8 @@ const WORD: usize = size_of::<u64>();
 pub(crate) struct Message<H> {
     /// The values in order: a word for each scalar, case and length, and the bytes of each string and packed list.
     tape: Vec<u8>,
+    /// Where in the tape they begin. One that was read from a guest has room for a word before them.
+    start: usize,
     /// The resources, in the same order.
     pub handles: Vec<H>,
     /// The bytes of its strings and lists, as laid out in guest memory. `u64::MAX` if too many to be read.
@@ -44,7 +46,7 @@ pub(crate) struct Proxy;
 
 impl<H> Default for Message<H> {
     fn default() -> Self {
-        Self { tape: Vec::new(), handles: Vec::new(), size: 0 }
+        Self { tape: Vec::new(), start: 0, handles: Vec::new(), size: 0 }
     }
 }
 
@@ -55,34 +57,37 @@ impl<H> Message<H> {
             true => Vec::new(),
             false => self.handles.into_iter().map(convert).collect::<Result<_>>()?,
         };
-        Ok(Message { tape: self.tape, handles, size: self.size })
+        Ok(Message { tape: self.tape, start: self.start, handles, size: self.size })
     }
 
     /// The first value, which must be a string.
     #[inline]
     pub fn first_text(&self) -> Option<&str> {
-        let (length, rest) = self.tape.split_first_chunk::<WORD>()?;
+        let (length, rest) = self.tape[self.start..].split_first_chunk::<WORD>()?;
         str::from_utf8(rest.get(..u64::from_le_bytes(*length) as usize)?).ok()
     }
 
     /// Takes that string away, given its length.
     #[inline]
     pub fn drop_first_text(&mut self, length: usize) {
-        self.tape.drain(..WORD + length);
+        self.start += WORD + length;
     }
 
     pub fn prefix_first_text(&mut self, prefix: &str) {
         let Some(length) = self.first_text().map(|old| (old.len() + prefix.len()) as u64) else { return };
-        self.tape.splice(..WORD, length.to_le_bytes().into_iter().chain(prefix.bytes()));
+        self.tape.splice(self.start..self.start + WORD, length.to_le_bytes().into_iter().chain(prefix.bytes()));
     }
 
     /// Makes a function's result the `ok` case of a `result`.
     #[inline]
     pub fn into_ok(mut self) -> Self {
-        let length = self.tape.len();
-        self.push_word(0);
-        self.tape.copy_within(..length, WORD);
-        self.tape[..WORD].fill(0);
+        match self.start.checked_sub(WORD) {
+            Some(start) => {
+                self.start = start;
+                self.tape[start..][..WORD].fill(0);
+            }
+            None => _ = self.tape.splice(..0, [0; WORD]),
+        }
         self
     }
 

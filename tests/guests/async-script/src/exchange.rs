@@ -56,6 +56,14 @@ pub(crate) async fn run(mut command: Command) -> Result<String> {
     };
     match command.name.as_str() {
         "path" => return Ok(exchange.request.uri().path_and_query().context("there is no path")?.to_string()),
+        "origin" => {
+            let uri = exchange.request.uri();
+            return Ok(format!(
+                "{}://{}",
+                uri.scheme_str().unwrap_or_default(),
+                uri.authority().context("there is no authority")?
+            ));
+        }
         "request-header" => return Ok(exchange.header(&command.word()?).unwrap_or_default()),
         "body" => return exchange.body()?.text(u64::MAX).await,
         "status" => exchange.status.set(command.parse()?),

@@ -41,6 +41,13 @@ pub fn serve(shell: Shell, request: IncomingRequest, out: ResponseOutparam, defa
 pub(crate) fn run(command: &mut Command) -> Result<String> {
     match command.name {
         "path" => return current(|exchange| Ok(exchange.request.path_with_query().unwrap_or_default())),
+        "origin" => {
+            return current(|Exchange { request, .. }| {
+                let scheme =
+                    if matches!(request.scheme(), Some(wasip2::http::types::Scheme::Https)) { "https" } else { "http" };
+                Ok(format!("{scheme}://{}", request.authority().unwrap_or_default()))
+            });
+        }
         "request-header" => {
             let name = command.word()?;
             return current(|exchange| Ok(header(&exchange.request, &name).unwrap_or_default()));

@@ -15,8 +15,6 @@ cotillion_sdk::generate!(
     world: "example:api/api",
 );
 
-const SET: &str = "discounts";
-
 type Answer = Result<(StatusCode, Value), (StatusCode, String)>;
 
 #[derive(Deserialize)]
@@ -38,13 +36,14 @@ impl Handler for Api {
         let (head, body) = request.into_parts();
         let segments: Vec<_> = head.uri.path().trim_matches('/').split('/').collect();
         let accepted = |change: Result<(), _>| change.map(|()| (StatusCode::ACCEPTED, json!({}))).map_err(refusal);
+        let set = if segments.get(1) == Some(&"page") { "pages" } else { "discounts" };
         let answer = match (head.method, segments.as_slice()) {
             (Method::POST, [customer, "orders"]) => order(customer, body),
-            (Method::PUT, [customer, "plugin"]) => upload(customer, body),
-            (Method::GET, [customer, "plugin"]) => show(customer),
-            (Method::DELETE, [customer, "plugin"]) => accepted(manage::remove(SET, customer)),
-            (Method::POST, [customer, "plugin", "rollback"]) => accepted(manage::rollback(SET, customer)),
-            _ => Err((StatusCode::NOT_FOUND, "try /CUSTOMER/orders or /CUSTOMER/plugin".to_owned())),
+            (Method::PUT, [customer, "plugin" | "page"]) => upload(set, customer, body),
+            (Method::GET, [customer, "plugin" | "page"]) => show(set, customer),
+            (Method::DELETE, [customer, "plugin" | "page"]) => accepted(manage::remove(set, customer)),
+            (Method::POST, [customer, "plugin" | "page", "rollback"]) => accepted(manage::rollback(set, customer)),
+            _ => Err((StatusCode::NOT_FOUND, "try /CUSTOMER/orders, /CUSTOMER/plugin or /CUSTOMER/page".to_owned())),
         };
         let (status, value) = answer.unwrap_or_else(|(status, error)| (status, json!({ "error": error })));
         let head = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
@@ -65,18 +64,18 @@ fn order(customer: &str, body: Incoming) -> Answer {
     Ok((StatusCode::OK, json!({ "discount": discount, "total": total - discount, "sold": sold })))
 }
 
-fn upload(customer: &str, mut body: Incoming) -> Answer {
-    let (upload, mut part) = (manage::begin(SET, customer).map_err(refusal)?, vec![0; 1 << 16]);
+fn upload(set: &str, customer: &str, mut body: Incoming) -> Answer {
+    let (upload, mut part) = (manage::begin(set, customer).map_err(refusal)?, vec![0; 1 << 16]);
     while let length @ 1.. = body.read(&mut part).map_err(bad_request)? {
         upload.write(&part[..length]).map_err(refusal)?;
     }
     Ok((StatusCode::ACCEPTED, json!({ "sha256": manage::commit(upload, None).map_err(refusal)? })))
 }
 
-fn show(customer: &str) -> Answer {
+fn show(set: &str, customer: &str) -> Answer {
     let (usage, logs) =
-        (manage::usage_of(SET, customer).map_err(refusal)?, manage::logs_of(SET, customer).map_err(refusal)?);
-    let member = sets::find(SET, customer).ok_or((StatusCode::NOT_FOUND, "it has been removed".to_owned()))?;
+        (manage::usage_of(set, customer).map_err(refusal)?, manage::logs_of(set, customer).map_err(refusal)?);
+    let member = sets::find(set, customer).ok_or((StatusCode::NOT_FOUND, "it has been removed".to_owned()))?;
     let plugin = json!({
         "sha256": member.sha256, "pending": member.pending, "error": member.error,
         "calls": usage.calls, "failures": usage.failures, "cpuMs": usage.cpu_ms, "logs": logs,

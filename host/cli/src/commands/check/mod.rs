@@ -4,8 +4,9 @@ mod mermaid;
 mod tree;
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
-use cotillion_runtime::manifest::{Allow, Folder, Order, Reader};
+use cotillion_runtime::manifest::{Allow, Folder, Listener, Order, Reader, Route, Settings};
 use cotillion_runtime::{Diagnostic, Kind, Plan, Planned};
 use serde_json::{Value, json};
 use tracing::Level;
@@ -64,13 +65,22 @@ fn json(plan: &Plan) -> Value {
         object["uses"] = json!(component.settings.uses);
         object["guarded"] = component.guarded.into();
         object["allow"] = json!(grants(&component.settings.allow).collect::<BTreeMap<_, _>>());
+        if let Some(next) = next_run(&component.settings) {
+            object["nextRun"] = next.into();
+        }
         object
     };
+    let route = |it: &Route| {
+        let host = it.host.as_ref().map(ToString::to_string);
+        json!({ "host": host, "path": it.path.to_string(), "to": it.to, "strip": it.strip, "maxBody": it.max_body })
+    };
+    let listener = |(name, it): (&String, &Listener)| json!({ "name": name, "listen": it.listen, "tls": it.tls.is_some(), "routes": it.routes.iter().map(route).collect::<Value>() });
     let warning = |warning: &Diagnostic| json!({ "message": warning.message(), "line": warning.line() });
     json!({
         "name": manifest.name,
         "order": order_json(&manifest.order),
         "components": plan.components().map(component).collect::<Value>(),
+        "listeners": manifest.listeners.iter().map(listener).collect::<Value>(),
         "longestShutdownMs": cotillion_runtime::shutdown_time(manifest).longest().as_millis() as u64,
         "warnings": plan.warnings().iter().map(warning).collect::<Value>(),
     })
@@ -82,6 +92,11 @@ fn order_json(order: &Order) -> Value {
         Order::Component(name) => name.as_str().into(),
         Order::Sequence(steps) | Order::Parallel(steps) => steps.iter().map(order_json).collect(),
     }
+}
+
+/// If it were started now.
+fn next_run(settings: &Settings) -> Option<String> {
+    Some(humantime::format_rfc3339_seconds(settings.schedule.as_ref()?.next_after(SystemTime::now())?).to_string())
 }
 
 /// `None` if each request gets a fresh one.
@@ -109,6 +124,7 @@ pub fn kind_name(kind: Kind) -> &'static str {
         Kind::Handler | Kind::WarmHandler => "HTTP handler",
         Kind::Command => "command",
         Kind::BackgroundCommand => "background command",
+        Kind::ScheduledCommand => "scheduled command",
         Kind::Library => "library",
         Kind::Native => "native provider",
         Kind::Set => "plugin set",

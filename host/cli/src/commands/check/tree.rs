@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::iter;
 
+use bytesize::ByteSize;
 use cotillion_lifecycle::ShutdownTime;
-use cotillion_runtime::manifest::Order;
+use cotillion_runtime::manifest::{Listener, Order, Route};
 use cotillion_runtime::{Plan, Planned};
 
-use super::{grants, instances, kind_name};
+use super::{grants, instances, kind_name, next_run};
 use crate::output::text::{count, duration, escaped, table};
 
 pub fn draw(plan: &Plan) -> String {
@@ -16,7 +17,9 @@ pub fn draw(plan: &Plan) -> String {
     let mut lines = step(&manifest.order, &components);
     lines[0] = format!("{}: {}", manifest.name, count(components.len() as u64, "component"));
     let tree: String = lines.iter().map(|line| format!("{}\n", escaped(line))).collect();
-    tree + "\n" + &shutdown(&cotillion_runtime::shutdown_time(manifest))
+    tree + &manifest.listeners.iter().map(listener).collect::<String>()
+        + "\n"
+        + &shutdown(&cotillion_runtime::shutdown_time(manifest))
 }
 
 /// A step's title, and then the lines of each step inside it.
@@ -49,6 +52,7 @@ fn component(plan: &Plan, planned: &Planned) -> Vec<String> {
     let uses = Vec::from_iter(component.settings.uses.iter().flatten().map(String::as_str));
     let mut lines = vec![format!("{} ({})", planned.name, notes.join(", "))];
     lines.extend(planned.listen.map(|address| format!("  listens on {address}")));
+    lines.extend(next_run(&component.settings).map(|next| format!("  next run at {next}")));
     if let Some(set) = component.settings.set() {
         lines.push(format!("  members in {}", set.folder.display()));
         lines.extend(set.exports.iter().map(|interface| format!("  members export {interface}")));
@@ -57,6 +61,20 @@ fn component(plan: &Plan, planned: &Planned) -> Vec<String> {
     lines.extend(planned.links.iter().map(|link| format!("  links {} to {}", link.interface, link.provider)));
     lines.extend(grants(&component.settings.allow).map(|(key, all)| format!("  allow.{key} {}", all.join(", "))));
     lines
+}
+
+fn listener((name, listener): (&String, &Listener)) -> String {
+    let row = |route: &Route| {
+        let notes =
+            [route.strip.then(|| "strip".to_owned()), route.max_body.map(|it| format!("at most {}", ByteSize(it)))];
+        let (host, notes) =
+            (route.host.as_ref().map_or("*".to_owned(), ToString::to_string), notes.into_iter().flatten());
+        [format!("  {host}"), route.path.to_string(), route.to.clone(), Vec::from_iter(notes).join(", ")]
+            .map(|cell| escaped(&cell).into_owned())
+    };
+    let rows = iter::once(["  HOST", "PATH", "TO", ""].map(String::from)).chain(listener.routes.iter().map(row));
+    let scheme = if listener.tls.is_some() { "https" } else { "http" };
+    format!("\n{} listens on {scheme}://{}:\n{}", escaped(name), listener.listen, table(&Vec::from_iter(rows)))
 }
 
 fn shutdown(time: &ShutdownTime) -> String {

@@ -4,6 +4,7 @@ mod kubernetes;
 mod systemd;
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -62,9 +63,15 @@ fn data_folders(manifest: &Manifest) -> impl Iterator<Item = &Path> {
     manifest.components.values().flat_map(|it| it.settings.written_folders()).map(|(_, folder)| folder)
 }
 
+/// Where components and listeners serve HTTP, each with its name.
+fn addresses(manifest: &Manifest) -> impl Iterator<Item = (&String, SocketAddr)> {
+    let own = manifest.components.iter().filter_map(|(name, it)| Some((name, it.settings.listen?)));
+    own.chain(manifest.listeners.iter().map(|(name, it)| (name, it.listen)))
+}
+
 fn has_privileged_port(manifest: &Manifest) -> bool {
     let settings = || manifest.components.values().map(|component| &component.settings);
-    let listeners = settings().filter_map(|it| it.listen).chain(manifest.admin.listen).map(|address| address.port());
+    let listeners = addresses(manifest).map(|(_, address)| address).chain(manifest.admin.listen).map(|it| it.port());
     let bound = settings().flat_map(|it| &it.allow.bind).filter_map(|grant| grant.port);
     listeners.chain(bound).any(|port| (1..1024).contains(&port))
 }

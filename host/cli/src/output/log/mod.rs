@@ -152,7 +152,12 @@ impl Log {
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let line = Line::from_event(event);
-        let capacity = if line.is_guest { GUEST_CAPACITY } else { HOST_CAPACITY };
+        // Clients decide how many lines an access log has, and must not crowd out the host's own.
+        let capacity = if line.is_guest || event.metadata().target() == "cotillion::access" {
+            GUEST_CAPACITY
+        } else {
+            HOST_CAPACITY
+        };
         self.write(&line.component, line.render(self.style), capacity);
     }
 }

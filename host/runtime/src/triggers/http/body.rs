@@ -16,15 +16,27 @@ use super::server::{self, RequestBody};
 use super::watchdog::Progress;
 use crate::body::wrap;
 
-pub(super) fn upload(body: RequestBody, progress: Arc<Progress>) -> impl Body<Data = Bytes, Error = Error> + Unpin {
+pub(super) fn upload(
+    body: RequestBody,
+    limit: u64,
+    progress: Arc<Progress>,
+) -> impl Body<Data = Bytes, Error = Error> + Unpin {
     let progress = guard(progress, |progress| progress.uploaded(0, false));
+    let mut received = 0;
     wrap(body, move |mut body, cx| {
         progress.upload.register(cx.waker());
         if progress.is_client_cut() {
             return Poll::Ready(Some(Err(Error::ConnectionReadTimeout)));
         }
         let polled = body.as_mut().poll_frame(cx);
+        if let Poll::Ready(Some(Ok(frame))) = &polled {
+            received += length(frame) as u64;
+        }
         match &polled {
+            _ if received > limit => {
+                progress.refuse_upload();
+                return Poll::Ready(Some(Err(Error::HttpRequestBodySize(Some(received)))));
+            }
             Poll::Pending => progress.uploaded(0, true),
             Poll::Ready(Some(Ok(frame))) => progress.uploaded(length(frame), !body.is_end_stream()),
             Poll::Ready(_) => progress.uploaded(0, false),

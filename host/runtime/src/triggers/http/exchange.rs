@@ -3,18 +3,20 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use http::uri::{Authority, Scheme};
+use http::uri::Scheme;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 use wasmtime::component::Resource;
 use wasmtime::{AsContextMut, Result};
+use wasmtime_wasi_http::p2::bindings::http::types::Scheme as P2Scheme;
 use wasmtime_wasi_http::{FieldMap, WasiHttpView, p2, p3};
 
 use super::body::{download, upload};
+use super::origin::Origin;
 use super::server::{Body, RequestBody};
 use super::watchdog::Progress;
-use crate::instance::{Definition, Export, Guest, Job, Template};
+use crate::instance::{Definition, Export, Guest, Job, Lease, Template};
 use crate::plan::{HANDLER, Kind};
 
 type P2Handler = Export<(Resource<p2::types::HostIncomingRequest>, Resource<p2::types::HostResponseOutparam>), ()>;
@@ -36,10 +38,13 @@ impl HandlerExport {
 
 pub(super) struct Exchange {
     pub request: Request<RequestBody>,
-    pub authority: Authority,
+    pub origin: Origin,
+    pub max_body: u64,
     pub progress: Arc<Progress>,
     /// Gets the response as soon as there is a head.
     pub respond: oneshot::Sender<Response<Body>>,
+    /// For a member, it keeps the drain of its set waiting.
+    pub _set: Option<Lease>,
 }
 
 /// The job ends when the guest has done all its work.
@@ -51,14 +56,15 @@ pub(super) fn job(export: HandlerExport, exchange: Exchange) -> impl Job<()> {
 }
 
 async fn exchange_p2(guest: &mut Guest<'_>, export: P2Handler, exchange: Exchange) -> Result<()> {
-    let Exchange { request, progress, respond, .. } = exchange;
-    let request = request.map(|body| upload(body, progress.clone()));
+    let Exchange { request, origin, max_body, progress, respond, _set } = exchange;
+    let request = request.map(|body| upload(body, max_body, progress.clone()));
     // The guest could keep the outparam past its call, so the sender stays where this can take it back.
     let shared = Arc::new(parking_lot::Mutex::new((Some(respond), None)));
     let arguments = guest.with(|mut store, _| {
         let (shared, progress) = (shared.clone(), progress.clone());
         let mut http = store.data_mut().http();
-        let request = http.new_incoming_request(p2::bindings::http::types::Scheme::Http, request)?;
+        let request =
+            http.new_incoming_request(if origin.is_secure { P2Scheme::Https } else { P2Scheme::Http }, request)?;
         let outparam = http.new_response_outparam_from_callback(move |answer| {
             let (respond, error) = &mut *shared.lock();
             match (answer, respond.take()) {
@@ -84,14 +90,15 @@ async fn exchange_p2(guest: &mut Guest<'_>, export: P2Handler, exchange: Exchang
 }
 
 async fn exchange_p3(guest: &mut Guest<'_>, export: P3Handler, exchange: Exchange) -> Result<()> {
-    let Exchange { request, authority, progress, respond } = exchange;
-    let (head, body) = request.map(|body| upload(body, progress.clone())).into_parts();
+    let Exchange { request, origin, max_body, progress, respond, _set } = exchange;
+    let (head, body) = request.map(|body| upload(body, max_body, progress.clone())).into_parts();
     let definition = &*guest.instance.definition;
     let request = guest.with(|mut store, _| {
         let http = store.data_mut().http();
         let (headers, path) = (FieldMap::new_immutable(http.hooks, head.headers), head.uri.into_parts().path_and_query);
+        let scheme = if origin.is_secure { Scheme::HTTPS } else { Scheme::HTTP };
         let (request, _) =
-            p3::Request::new(head.method, Some(Scheme::HTTP), Some(authority), path, headers, None, body);
+            p3::Request::new(head.method, Some(scheme), Some(origin.authority), path, headers, None, body);
         http.table.push(request)
     })?;
     match guest.call(export, (request,)).await?.0 {

@@ -7,36 +7,48 @@ use std::task::Poll;
 use std::time::Instant;
 
 use bytes::Bytes;
-use cotillion_lifecycle::Traffic;
 use cotillion_lifecycle::pool::{Kind, Refusal};
 use futures::FutureExt;
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
-use http::uri::Authority;
+use http::header::{CONTENT_TYPE, COOKIE, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body::Body as _;
 use http_body_util::{BodyExt, Full};
 use tokio::sync::oneshot;
 
-use super::Handler;
 use super::exchange::{self, Exchange};
+use super::origin::Origin;
 use super::server::{Body, Client, RequestBody};
 use super::watchdog::RequestWatchdog;
+use super::{Handler, rules};
 use crate::component::{Target, Unanswered, enter, run};
 use crate::instance::{CallContext, Deadline, Definition, Lease, Subject};
+use crate::sets;
 use crate::telemetry::{Log, Span, SpanKind, Trace};
 
-/// A version that has a port open.
-pub(super) struct Owner {
-    pub handler: Arc<Handler>,
+/// Whom a request is for.
+pub(super) struct Visit {
+    /// A version of a component or of a set. Once a member has the request, it is that member's.
     pub definition: Arc<Definition>,
-    /// Each request counts in this until its response is written out and its [`Client`] is dropped.
-    pub traffic: Traffic,
+    pub member: Option<String>,
+    /// Otherwise it is a member that shares its origin with others.
+    pub has_own_origin: bool,
+    pub max_body: Option<u64>,
 }
 
-impl Owner {
-    /// This is polled in the task of the connection, or of the stream on HTTP/2. It is dropped if the client hangs up.
-    pub async fn handle(self: Arc<Self>, mut request: Request<RequestBody>, client: Client) -> Response<Body> {
-        let (began, span) = (Instant::now(), begin_span(&self.definition.log, &mut request));
-        let response = serve(&self.definition, request, client, span.trace()).await.unwrap_or_else(plain);
+impl Visit {
+    pub fn name(&self) -> String {
+        self.member.iter().fold(self.definition.name().to_owned(), |set, member| format!("{set}/{member}"))
+    }
+
+    pub async fn answer(mut self, mut request: Request<RequestBody>, origin: Origin, client: Client) -> Response<Body> {
+        let (began, span) = (Instant::now(), begin_span(&self.definition.log, &mut request, &origin));
+        if self.member.is_some() && !self.has_own_origin {
+            request.headers_mut().remove(COOKIE);
+        }
+        let mut response = self.serve(request, origin, client, span.trace()).await.unwrap_or_else(plain);
+        if self.member.is_some() {
+            rules::confine(response.headers_mut(), self.has_own_origin);
+        }
         self.definition.log.counters.count_request(response.status(), began.elapsed());
         span.set("http.response.status_code", || i64::from(response.status().as_u16()));
         if response.status().is_server_error() {
@@ -44,49 +56,76 @@ impl Owner {
         }
         response
     }
-}
 
-/// A request goes to whichever version is serving, unless a reload has left the component with no handler.
-async fn lease(owner: &Definition, call: &mut CallContext) -> Result<(Lease, exchange::HandlerExport), Unanswered> {
-    for target in [Target::Component(owner), Target::Version(owner, None)] {
-        let lease = enter(target, call).await?;
-        if let Some(export) = lease.instance.definition.get().map(|handler: &Handler| handler.export) {
-            return Ok((lease, export));
+    /// Returns a lease on an instance, and for a member one on its set.
+    ///
+    /// A request goes to whichever version is serving, unless a reload has left the component with no handler.
+    async fn lease(&mut self, call: &mut CallContext) -> Result<(Lease, Option<Lease>), Unanswered> {
+        if let Some(name) = &self.member {
+            let (set, member, lease) =
+                Box::pin(sets::enter(&self.definition, name, call)).await.map_err(|(_, why)| why)?;
+            self.definition = member;
+            return Ok((lease, Some(set)));
+        }
+        for target in [Target::Component(&self.definition), Target::Version(&self.definition, None)] {
+            let lease = enter(target, call).await?;
+            if lease.instance.definition.get::<Handler>().is_some() {
+                return Ok((lease, None));
+            }
+        }
+        Err(Unanswered::refused(&self.definition, Refusal::Down))
+    }
+
+    async fn serve(
+        &mut self,
+        request: Request<RequestBody>,
+        origin: Origin,
+        client: Client,
+        trace: Trace,
+    ) -> Result<Response<Body>, StatusCode> {
+        let max_body = self.max_body.unwrap_or(u64::MAX);
+        if request.body().size_hint().lower() > max_body {
+            return Err(StatusCode::PAYLOAD_TOO_LARGE);
+        }
+        let line = Arc::new(RequestLine(request.method().clone(), request.uri().clone()));
+        let mut call = CallContext::new(Kind::Call, "a request", Deadline::None, trace);
+        let leased = self.lease(&mut call).await;
+        let fail = |status: StatusCode, why: &dyn fmt::Display| {
+            self.definition.log.warn(&format!("a request got {}: {why} ({line})", status.as_u16()));
+            status
+        };
+        let (lease, set) = leased.map_err(|why| fail(StatusCode::SERVICE_UNAVAILABLE, &why))?;
+        let definition = &lease.instance.definition;
+        let export = definition.get::<Handler>().ok_or(StatusCode::NOT_FOUND)?.export;
+        let (watchdog, progress) = RequestWatchdog::new(call.began, definition.settings().limits.call, client);
+        (call.deadline, call.subject) = (Deadline::Watched(Arc::new(watchdog)), Subject::Other(line.clone()));
+        call.scope = Some(Arc::default());
+        let (respond, mut head) = oneshot::channel();
+        let exchange = Exchange { request, origin, max_body, progress: progress.clone(), respond, _set: set };
+        let mut handling = run(lease, call, exchange::job(export, exchange));
+        // A handler that is still at work once it has given the head, or is late with that, goes on in a task of its own.
+        let response = poll_fn(|cx| match handling.poll_unpin(cx) {
+            Poll::Pending if !progress.is_late() => head.poll_unpin(cx).map(Result::ok),
+            _ => Poll::Ready(head.try_recv().ok()),
+        });
+        match response.await {
+            _ if self.max_body.is_some() && progress.is_too_large() => Err(StatusCode::PAYLOAD_TOO_LARGE),
+            Some(response)
+                if response.status().is_informational()
+                    || response.status().is_success() && line.0 == Method::CONNECT =>
+            {
+                Err(fail(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    &format!("the status {} cannot end it", response.status().as_u16()),
+                ))
+            }
+            Some(response) => Ok(response),
+            None if progress.is_late() => {
+                Err(fail(StatusCode::GATEWAY_TIMEOUT, &"there was no response within `limits.call`"))
+            }
+            None => Err(fail(StatusCode::INTERNAL_SERVER_ERROR, &"the handler failed")),
         }
     }
-    Err(Unanswered::refused(owner, Refusal::Down))
-}
-
-async fn serve(
-    owner: &Definition,
-    mut request: Request<RequestBody>,
-    client: Client,
-    trace: Trace,
-) -> Result<Response<Body>, StatusCode> {
-    let authority = authority(&mut request, owner).ok_or(StatusCode::BAD_REQUEST)?;
-    let line = Arc::new(RequestLine(request.method().clone(), request.uri().clone()));
-    let fail = |status: StatusCode, why: &dyn fmt::Display| {
-        owner.log.warn(&format!("a request got {}: {why} ({line})", status.as_u16()));
-        status
-    };
-    let mut call = CallContext::new(Kind::Call, "a request", Deadline::None, trace);
-    let (lease, export) = lease(owner, &mut call).await.map_err(|why| fail(StatusCode::SERVICE_UNAVAILABLE, &why))?;
-    let limit = lease.instance.definition.settings().limits.call;
-    let (watchdog, progress) = RequestWatchdog::new(call.began, limit, client);
-    (call.deadline, call.subject) = (Deadline::Watched(Arc::new(watchdog)), Subject::Other(line.clone()));
-    call.scope = Some(Arc::default());
-    let (respond, mut head) = oneshot::channel();
-    let exchange = Exchange { request, authority, progress: progress.clone(), respond };
-    let mut handling = run(lease, call, exchange::job(export, exchange));
-    // A handler that is still at work once it has given the head, or is late with that, goes on in a task of its own.
-    let response = poll_fn(|cx| match handling.poll_unpin(cx) {
-        Poll::Pending if !progress.is_late() => head.poll_unpin(cx).map(Result::ok),
-        _ => Poll::Ready(head.try_recv().ok()),
-    });
-    response.await.ok_or_else(|| match progress.is_late() {
-        true => fail(StatusCode::GATEWAY_TIMEOUT, &"there was no response within `limits.call`"),
-        false => fail(StatusCode::INTERNAL_SERVER_ERROR, &"the handler failed"),
-    })
 }
 
 /// It shows no query, which may hold a credential.
@@ -98,29 +137,18 @@ impl fmt::Display for RequestLine {
     }
 }
 
-/// HTTP/1.0 need not name a host, but `wasi:http` must have one.
-fn authority<B>(request: &mut Request<B>, owner: &Definition) -> Option<Authority> {
-    if let Some(authority) = request.uri().authority() {
-        return Some(authority.clone());
-    }
-    if request.version() == http::Version::HTTP_10 && !request.headers().contains_key(HOST) {
-        request.headers_mut().insert(HOST, owner.settings().listen?.to_string().try_into().ok()?);
-    }
-    request.headers().get(HOST)?.as_bytes().try_into().ok()
-}
-
-fn begin_span<B>(log: &Log, request: &mut Request<B>) -> Span {
+fn begin_span<B>(log: &Log, request: &mut Request<B>, origin: &Origin) -> Span {
     let parent = if log.is_traced { Trace::from_headers(request.headers()) } else { Trace::default() };
     let span = Span::begin(log, &parent, SpanKind::Server, || format!("{} {}", request.method(), log.name));
     span.set("http.request.method", || request.method().to_string());
     span.set("url.path", || request.uri().path().to_owned());
-    span.set("url.scheme", || "http");
+    span.set("url.scheme", || if origin.is_secure { "https" } else { "http" });
     span.trace().put_in(request.headers_mut(), true);
     span
 }
 
 /// The cause is for the log alone.
-fn plain(status: StatusCode) -> Response<Body> {
+pub(super) fn plain(status: StatusCode) -> Response<Body> {
     let body = Full::new(Bytes::from(format!("{status}\n")));
     let mut response = Response::new(body.map_err(Into::into).boxed_unsync());
     *response.status_mut() = status;

@@ -1,21 +1,31 @@
-//! Serving a component's `wasi:http` handler.
+//! Serving `wasi:http` handlers, on their own ports and behind listeners.
 
+mod access;
 mod body;
+mod door;
 mod exchange;
 mod handler;
+mod listener;
+mod origin;
+mod path;
 mod port;
+mod rules;
 mod server;
+mod tls;
 mod watchdog;
 
 use std::sync::Arc;
 
-use cotillion_lifecycle::{Error, ErrorKind, Traffic};
+use cotillion_lifecycle::pool::VersionId;
+use cotillion_lifecycle::{Error, Traffic};
 use futures::future::BoxFuture;
 use tokio::sync::Notify;
 
+use self::door::{Door, Inside};
 use self::exchange::HandlerExport;
-use self::handler::Owner;
+pub(crate) use self::listener::Listener;
 pub(crate) use self::port::{Port, Ports};
+pub(crate) use self::tls::Identity;
 use crate::component::{Trigger, Version};
 use crate::instance::Template;
 
@@ -34,6 +44,7 @@ impl Handler {
 
 pub(crate) struct Http {
     pub handler: Arc<Handler>,
+    pub version: VersionId,
     /// With no `listen` it has none, but may yet get the requests that were waiting for the version before it.
     pub port: Option<Arc<Port>>,
 }
@@ -41,20 +52,16 @@ pub(crate) struct Http {
 impl Trigger for Http {
     fn open(&self, version: &Version, traffic: &Traffic) -> Result<(), Error> {
         let Some(port) = &self.port else { return Ok(()) };
-        let (handler, definition) = (self.handler.clone(), version.definition.clone());
-        port.open(Arc::new(Owner { handler, definition, traffic: traffic.clone() })).map_err(|error| {
-            let message = format!("The component {} cannot listen on {}: {error}", traffic.name(), port.address);
-            Error::new(ErrorKind::Host, message)
-        })
+        let inside = Inside::Component(version.definition.clone());
+        port.open(Door { name: traffic.name().to_owned(), version: self.version, traffic: traffic.clone(), inside })
     }
 
     fn serve(&self) {
-        self.port.iter().for_each(|port| port.serve(&self.handler));
+        self.port.iter().for_each(|port| port.serve(self.version));
     }
 
     fn close(&self) -> Option<BoxFuture<'static, ()>> {
-        let connections = self.port.as_ref()?.close(&self.handler)?.close();
-        Some(Box::pin(async { _ = connections.await }))
+        self.port.as_ref()?.close(self.version)
     }
 
     fn cut(&self) {

@@ -1,14 +1,15 @@
-//! A port belongs to its address. It outlives instances and versions, and passes to a component of another name.
+//! A port belongs to its address. It outlives instances and versions, and passes to a component or a listener of another name.
 
 use std::collections::HashMap;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
+use cotillion_lifecycle::pool::VersionId;
+use cotillion_lifecycle::{Error, ErrorKind, Event};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::Handler;
-use super::handler::Owner;
+use super::door::{Door, Inside};
 use super::server::Server;
 
 /// The ports of one host.
@@ -32,50 +33,57 @@ impl Ports {
 }
 
 pub(crate) struct Port {
-    pub(super) address: SocketAddr,
+    address: SocketAddr,
     open: Mutex<Option<Open>>,
 }
 
 struct Open {
     server: Server,
     /// The versions that have it open. It closes with the last.
-    owners: Vec<Arc<Owner>>,
+    doors: Vec<Arc<Door>>,
 }
 
 impl Port {
-    pub(super) fn open(&self, owner: Arc<Owner>) -> io::Result<()> {
-        let mut guard = self.open.lock();
+    pub(super) fn open(&self, door: Door) -> Result<(), Error> {
+        let (door, mut guard) = (Arc::new(door), self.open.lock());
+        let taken = |error| {
+            let what = if matches!(door.inside, Inside::Component(_)) { "component" } else { "listener" };
+            Error::new(ErrorKind::Host, format!("The {what} {} cannot listen on {}: {error}", door.name, self.address))
+        };
         let open = match &mut *guard {
             Some(open) => open,
-            none => none.insert(Open { server: Server::bind(self.address, owner.clone())?, owners: Vec::new() }),
+            none => none
+                .insert(Open { server: Server::bind(self.address, door.clone()).map_err(taken)?, doors: Vec::new() }),
         };
-        let is_news = open.owners.iter().all(|other| other.traffic.name() != owner.traffic.name());
-        let address = open.server.address;
-        open.owners.push(owner.clone());
+        let (is_news, address) = (open.doors.iter().all(|other| other.name != door.name), open.server.address);
+        open.doors.push(door.clone());
         drop(guard);
         if is_news {
-            owner.traffic.listening(address);
+            door.traffic.emit(Event::listening(&door.name, address));
         }
         Ok(())
     }
 
     /// Sends new requests to this version, unless a newer one has them.
-    pub(super) fn serve(&self, handler: &Arc<Handler>) {
-        if let Some(Open { server: Server { target, .. }, owners }) = &*self.open.lock()
-            && let Some(owner) = owners.iter().find(|owner| Arc::ptr_eq(&owner.handler, handler))
-            && target.read().definition.terms.id < owner.definition.terms.id
+    pub(super) fn serve(&self, version: VersionId) {
+        if let Some(Open { server: Server { target, .. }, doors }) = &*self.open.lock()
+            && let Some(door) = doors.iter().find(|door| door.version == version)
+            && target.read().version < version
         {
-            *target.write() = owner.clone();
+            *target.write() = door.clone();
         }
     }
 
-    /// Returns the server if this version was the last to have it.
-    pub(super) fn close(&self, handler: &Arc<Handler>) -> Option<Server> {
+    /// If this version was the last to have it, the future waits for the connections, and dropping it cuts them.
+    pub(super) fn close(&self, version: VersionId) -> Option<BoxFuture<'static, ()>> {
         let mut guard = self.open.lock();
-        let Open { server: Server { target, .. }, owners } = guard.as_mut()?;
-        owners.retain(|owner| !Arc::ptr_eq(&owner.handler, handler));
-        let Some(other) = owners.last() else { return guard.take().map(|open| open.server) };
-        if Arc::ptr_eq(&target.read().handler, handler) {
+        let Open { server: Server { target, .. }, doors } = guard.as_mut()?;
+        doors.retain(|door| door.version != version);
+        let Some(other) = doors.last() else {
+            let connections = guard.take()?.server.close();
+            return Some(Box::pin(async { _ = connections.await }));
+        };
+        if target.read().version == version {
             *target.write() = other.clone();
         }
         None

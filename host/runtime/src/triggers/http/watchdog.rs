@@ -43,6 +43,8 @@ struct State {
     is_client_cut: bool,
     has_returned: bool,
     is_late: bool,
+    /// The request's body has gone past its route's `max-body`.
+    is_too_large: bool,
 }
 
 impl Watchdog for RequestWatchdog {
@@ -70,9 +72,16 @@ impl Watchdog for RequestWatchdog {
 
 impl RequestWatchdog {
     pub(super) fn new(began: Instant, limit: Duration, client: Client) -> (Self, Arc<Progress>) {
-        let (is_uploading, is_downloading, is_client_cut, has_returned, is_late) = Default::default();
-        let state =
-            State { deadline: began + limit, is_uploading, is_downloading, is_client_cut, has_returned, is_late };
+        let (is_uploading, is_downloading, is_client_cut, has_returned, is_late, is_too_large) = Default::default();
+        let state = State {
+            deadline: began + limit,
+            is_uploading,
+            is_downloading,
+            is_client_cut,
+            has_returned,
+            is_late,
+            is_too_large,
+        };
         let (state, upload, download) = (state.into(), AtomicWaker::new(), AtomicWaker::new());
         let progress = Arc::new(Progress { limit, state, upload, download });
         (Self { progress: progress.clone(), client: Some(client).into() }, progress)
@@ -108,6 +117,15 @@ impl Progress {
 
     pub fn is_client_cut(&self) -> bool {
         self.state.lock().is_client_cut
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.state.lock().is_too_large
+    }
+
+    pub fn refuse_upload(&self) {
+        let mut state = self.state.lock();
+        (state.is_too_large, state.is_uploading) = (true, false);
     }
 
     pub fn has_returned(&self) -> bool {

@@ -1,5 +1,6 @@
 //! `deploy kubernetes`: the objects that run an image built by the Dockerfile.
 
+mod cron;
 mod memory;
 mod pod;
 mod validate;
@@ -65,13 +66,15 @@ pub async fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Resu
         true => json!({ "name": "manifest", "secret": { "secretName": format!("{name}-manifest") } }),
         false => json!({ "name": "manifest", "configMap": { "name": name } }),
     };
+    let mut pod = pod::spec(manifest, &name, &image, source, &memory);
+    let jobs = if replicas > 1 { cron::jobs(manifest, &name, &annotations, &mut pod)? } else { Vec::new() };
     let deployment = json!({
         "replicas": replicas,
         "strategy": strategy,
         "selector": { "matchLabels": labels },
         "template": {
             "metadata": { "labels": labels, "annotations": annotations },
-            "spec": pod::spec(manifest, &name, &image, source, &memory),
+            "spec": pod,
         },
     });
 
@@ -82,6 +85,7 @@ pub async fn render(manifest: &Manifest, args: &Args, log: &Log) -> anyhow::Resu
         holder["metadata"]["name"] = format!("{name}-manifest").into();
     }
     let mut objects = vec![holder, object("apps/v1", "Deployment", "spec", deployment)];
+    objects.extend(jobs);
     if data_folders(manifest).next().is_some() {
         // A rolling update has two pods at once, however few replicas there are.
         let access = if runs_alone && replicas <= 1 { "ReadWriteOnce" } else { "ReadWriteMany" };

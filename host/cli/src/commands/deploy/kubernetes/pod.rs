@@ -1,13 +1,14 @@
 //! The pod: its probes, limits, secrets and volumes.
 
 use std::collections::{BTreeSet, HashSet};
+use std::net::SocketAddr;
 use std::path::Path;
 
-use cotillion_runtime::manifest::{Component, Manifest};
+use cotillion_runtime::manifest::Manifest;
 use serde_json::{Value, json};
 
 use super::memory::Memory;
-use crate::commands::deploy::{data_folders, grace_seconds, has_privileged_port, label, plain_variables};
+use crate::commands::deploy::{addresses, data_folders, grace_seconds, has_privileged_port, label, plain_variables};
 use crate::load::DEFAULT_FILE;
 
 /// Where the Dockerfile puts the manifest's folder, and whom it runs as.
@@ -61,16 +62,15 @@ pub fn spec(manifest: &Manifest, name: &str, image: &str, source: Value, memory:
     })
 }
 
-/// Each listener's port, named after its component where Kubernetes allows.
+/// Each listener's port, named after it where Kubernetes allows.
 pub fn component_ports(manifest: &Manifest) -> Vec<(String, u16)> {
     let mut taken = HashSet::from(["admin".to_owned()]);
-    let port = |component: &Component| {
-        let port = component.settings.listen?.port();
-        let name = label(&component.name).filter(|name| name.len() <= 15 && taken.insert(name.clone()));
+    let port = |(name, address): (&String, SocketAddr)| {
+        let name = label(name).filter(|name| name.len() <= 15 && taken.insert(name.clone()));
         // No label begins with a digit, so this name is free.
-        Some((name.unwrap_or_else(|| format!("{port}-http")), port))
+        (name.unwrap_or_else(|| format!("{}-http", address.port())), address.port())
     };
-    manifest.components.values().filter_map(port).collect()
+    addresses(manifest).map(port).collect()
 }
 
 fn environment(manifest: &Manifest, secret: &str) -> Vec<Value> {

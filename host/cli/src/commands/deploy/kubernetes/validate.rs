@@ -6,6 +6,7 @@ use std::path::{Component as Part, Path};
 use cotillion_runtime::manifest::{Component, Cpu, Diagnostic, HostPattern, Manifest, Reader, Signal, Wasm};
 
 use super::pod::APP;
+use crate::commands::deploy::addresses;
 
 /// The API server's limit on a ConfigMap.
 const MAX_CONFIG_MAP: usize = 1 << 20;
@@ -36,6 +37,9 @@ pub fn errors(manifest: &Manifest) -> Vec<Diagnostic> {
     }
     for component in manifest.components.values() {
         errors.extend(component_errors(manifest, component));
+    }
+    for (name, it) in &manifest.listeners {
+        errors.extend(listener(it.listen, |message| manifest.listener_diagnostic(name, "listen", message)));
     }
     errors.extend(absolute_paths(manifest));
     errors
@@ -120,7 +124,7 @@ pub fn warnings(manifest: &Manifest) -> Vec<Diagnostic> {
         let warning = at("engine.cpu", "a node with another processor will not use the image's cache");
         warnings.push(warning.help("add `cpu = \"baseline\"` to `[engine]`"));
     }
-    if manifest.shutdown.flip_window.is_zero() && manifest.components.values().any(|it| it.settings.listen.is_some()) {
+    if manifest.shutdown.flip_window.is_zero() && addresses(manifest).next().is_some() {
         let message = "requests still reach a pod for a moment after SIGTERM, and would be refused";
         warnings.push(at("shutdown.flip-window", message).help("add `flip-window = \"5s\"` to `[shutdown]`"));
     }

@@ -137,7 +137,8 @@ impl<S: Session> Connection<S> {
             definition,
         });
         let this = Arc::new(Self { server, context, slot: None.into(), verdict: Ok(()).into() });
-        *this.slot.lock().await = Some(this.open().await?);
+        this.context.set_abortable(true);
+        *this.slot.lock().await = Some(this.context.abort_signal().unless_fired(this.open()).await??);
 
         let hook = Hook::new(HookKind::Readiness, "connection").description(format!("{} answers", S::SERVER));
         let checked = Arc::downgrade(&this);

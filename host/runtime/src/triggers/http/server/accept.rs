@@ -76,7 +76,7 @@ impl Acceptor {
                     next_sweep = Instant::now() + PAUSE;
                 }
                 accepted = listener.accept(), if has_room => match accepted {
-                    Ok((stream, _)) => self.admit(stream),
+                    Ok((stream, peer)) => self.admit(stream, peer),
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
                         self.warn(&error);
@@ -104,9 +104,9 @@ impl Acceptor {
         let listener = listener.into_std()?;
         for _ in 0..=limits::BACKLOG {
             match listener.accept() {
-                Ok((stream, _)) => {
+                Ok((stream, peer)) => {
                     stream.set_nonblocking(true)?;
-                    self.admit(TcpStream::from_std(stream)?);
+                    self.admit(TcpStream::from_std(stream)?, peer);
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
@@ -116,11 +116,11 @@ impl Acceptor {
         Ok(())
     }
 
-    fn admit(&mut self, stream: TcpStream) {
+    fn admit(&mut self, stream: TcpStream, peer: SocketAddr) {
         let activity = Arc::new(Activity::new());
         OPEN.fetch_add(1, Relaxed);
         let counted = scopeguard::guard((), |()| _ = OPEN.fetch_sub(1, Relaxed));
-        let serving = connection::serve(stream, activity.clone(), self.target.clone());
+        let serving = connection::serve(stream, peer.ip(), activity.clone(), self.target.clone());
         let task = self.tasks.spawn(serving.map(|()| drop(counted)));
         self.connections.insert(task.id(), activity);
     }

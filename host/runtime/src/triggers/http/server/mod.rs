@@ -1,4 +1,4 @@
-//! The HTTP/1.1 and cleartext HTTP/2 server behind `listen`.
+//! The HTTP/1.1 and HTTP/2 server behind a port.
 //!
 //! One task accepts, and one serves each connection. An HTTP/1.1 request needs no task or timer of its own.
 
@@ -25,13 +25,13 @@ use tokio_util::task::AbortOnDropHandle;
 use self::accept::Acceptor;
 pub(super) use self::activity::Client;
 pub(super) use self::request::RequestBody;
-use super::handler::Owner;
+use super::door::Door;
 
 /// The body of a response. If it fails, the client sees a reset and never a clean end.
 pub(super) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 /// The version that takes the next request.
-type Target = Arc<RwLock<Arc<Owner>>>;
+type Target = Arc<RwLock<Arc<Door>>>;
 
 /// A port and its connections. Dropping it cuts them.
 pub(super) struct Server {
@@ -44,9 +44,9 @@ pub(super) struct Server {
 
 impl Server {
     /// Opens the port and serves it.
-    pub fn bind(address: SocketAddr, owner: Arc<Owner>) -> io::Result<Self> {
+    pub fn bind(address: SocketAddr, door: Arc<Door>) -> io::Result<Self> {
         let listener = accept::listen(address)?;
-        let (address, target, close) = (listener.local_addr()?, Target::new(owner.into()), CancellationToken::new());
+        let (address, target, close) = (listener.local_addr()?, Target::new(door.into()), CancellationToken::new());
         let task = tokio::spawn(Acceptor::new(address, target.clone()).serve(listener, close.clone()));
         Ok(Self { address, target, close, task: AbortOnDropHandle::new(task) })
     }
