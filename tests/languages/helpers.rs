@@ -132,7 +132,7 @@ fn serves_http(host: &Host, exception: &str) {
 }
 
 fn checks_pass_and_fail(host: &Host, exception: &str) {
-    assert_eq!(host.get("admin", "/health/ready").json()["checks"][0]["detail"], "all well");
+    assert_eq!(host.get("admin", "/health/ready").json()["checks"][1]["detail"], "all well");
     call(host, "spoil", "").unwrap();
     let unready =
         eventually("the check to fail", || Some(host.get("admin", "/health/ready")).filter(|r| r.status == 503));

@@ -65,3 +65,11 @@ fn every_replica_mounts_one_volume_for_a_set() {
     );
     assert_contains(project.output(&["deploy", "systemd"]).stdout, &["ReadWritePaths=", "/plugins"]);
 }
+
+#[test]
+fn a_sets_ca_file_is_checked_before_any_member_needs_it() {
+    assert_contains(
+        system("application", "tls.ca = 'absent.pem'").output(&["check"]).stderr,
+        &["cannot use the CA file"],
+    );
+}

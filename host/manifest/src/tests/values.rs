@@ -9,10 +9,10 @@ fn every_key_is_read() {
     let manifest = parse(EVERY_KEY);
     let components: Vec<_> = manifest.components.values().map(|it| (&it.name, it.guarded)).collect();
     let (api, db) = (&manifest.components["api"].settings, &manifest.components["db"].settings);
-    let Manifest { name, timeouts, order, admin, shutdown, engine, inputs, .. } = &manifest;
+    let Manifest { name, timeouts, order, listeners, admin, shutdown, engine, inputs, .. } = &manifest;
     let run = manifest.components["migrate"].settings.run;
     insta::assert_snapshot!(format!(
-        "{name}\n{timeouts:?}\n{order:?}\n{components:?}\n{api:#?}\n{db:#?}\n{run:?}\n{admin:?}\n{shutdown:?}\n{engine:?}\n{inputs:?}"
+        "{name}\n{timeouts:?}\n{order:?}\n{components:?}\n{api:#?}\n{db:#?}\n{run:?}\n{listeners:?}\n{admin:?}\n{shutdown:?}\n{engine:?}\n{inputs:?}"
     ));
 }
 

@@ -71,6 +71,8 @@ impl Platform {
                 vec![provider.trigger(&mut definition)]
             }
             Code::Set => {
+                // Otherwise each member would be refused for it.
+                Trust::load(&settings.tls)?;
                 let wiring = Arc::new(Wiring::new(&definition, None, provider).map_err(bad_export)?);
                 let set = PluginSet::after(old.and_then(Definition::get), &definition, self.clone());
                 definition.attachments.extend([wiring.clone() as Arc<dyn Any + Send + Sync>, Arc::new(set.clone())]);

@@ -103,7 +103,9 @@ fn a_failure_becomes_the_error_that_fits_it() {
     let expected = [with_text("unavailable"), with_text("crashed"), bare("timed-out"), bare("too-large")];
     assert_eq!(fallbacks(call_error, 3), Some(expected));
     let both = r#"(variant (case "mine") (case "other" string) (case "unavailable" string))"#;
-    assert_eq!(fallbacks(both, 3), Some(["unavailable", "other", "other", "other"].map(with_text)));
-    assert_eq!(fallbacks(r#"(variant (case "mine") (case "other" string))"#, 3), Some(["other"; 4].map(with_text)));
+    let doubt = || Val::Variant("other".into(), Some(Val::String("why; it may have taken effect".into()).into()));
+    assert_eq!(fallbacks(both, 3), Some([with_text("unavailable"), doubt(), doubt(), doubt()]));
+    let other = r#"(variant (case "mine") (case "other" string))"#;
+    assert_eq!(fallbacks(other, 3), Some([with_text("other"), doubt(), doubt(), doubt()]));
     assert_eq!(fallbacks(r#"(variant (case "other" u32))"#, 2), None);
 }

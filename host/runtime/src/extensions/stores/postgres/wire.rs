@@ -11,6 +11,7 @@ use postgres_protocol::Oid;
 use postgres_protocol::message::backend::{DataRowBody, ErrorFields, Header, Message};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::Instant;
 
 use super::connect::Transport;
 use super::settings::Settings;
@@ -161,7 +162,9 @@ impl Wire {
                         Err(_) if grace.is_none() => {
                             let cancelled = cancel(&self.server, &self.address, self.key).await;
                             cancelled.map_err(|_| Fault::TimedOut)?;
-                            grace = Some(Patience::new(GRACE));
+                            // Only the end of a reply that is too large says whether it has stored anything.
+                            let left = patience.deadline.saturating_duration_since(Instant::now());
+                            grace = Some(Patience::new(if patience.is_abandoned() { GRACE } else { GRACE.max(left) }));
                         }
                         Err(_) if allowance.is_none() => {
                             return Err(Fault::HungUp(format!(
