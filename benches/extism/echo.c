@@ -1,6 +1,7 @@
 // Usage: echo SIZE CALLS
 //
-// Echoes so many bytes through an Extism plugin by the library's own C interface, and prints the seconds that the calls took.
+// Echoes so many bytes through an Extism plugin by the library's own C interface.
+// It prints the seconds that the calls took.
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,7 +12,8 @@
 
 // The wheel that holds the library has no header.
 typedef struct Plugin Plugin;
-Plugin *extism_plugin_new(const void *wasm, uint64_t size, const void *functions, uint64_t count, bool wasi, char **error);
+Plugin *extism_plugin_new(const void *wasm, uint64_t size, const void *functions, uint64_t count, bool wasi,
+                          char **error);
 int32_t extism_plugin_call(Plugin *plugin, const char *function, const void *input, uint64_t size);
 const void *extism_plugin_output_data(Plugin *plugin);
 uint64_t extism_plugin_output_length(Plugin *plugin);

@@ -55,10 +55,7 @@ pub struct Member {
 impl Member {
     /// Whether a member may have this name.
     pub fn check_name(name: &str) -> Result<(), &'static str> {
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        (is_plain && (1..=64).contains(&name.len()))
-            .then_some(())
-            .ok_or("a plugin's name is 1 to 64 ASCII letters, digits, `-` and `_`")
+        crate::settings::set::check_member_name(name)
     }
 
     /// Reads the text of `NAME.toml`, in which `${…}` is only text.

@@ -3,9 +3,10 @@
 use super::Manifest;
 use crate::diagnostic::Result;
 use crate::parse::Node;
-use crate::routing::placeholder;
 use crate::settings::listener::Route;
 use crate::settings::order::no_such_component;
+use crate::settings::routing::placeholder;
+use crate::settings::set::check_member_name;
 
 /// What a route's `to` names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ impl Manifest {
 
 fn member_name(route: &Route, member: &str) -> Result<MemberName, String> {
     let Some(name) = placeholder(member) else {
-        return crate::Member::check_name(member).map(|()| MemberName::Fixed(member.to_owned())).map_err(Into::into);
+        return check_member_name(member).map(|()| MemberName::Fixed(member.to_owned())).map_err(Into::into);
     };
     let in_host = route.host.as_ref().and_then(|host| host.place_of(name)).map(MemberName::Label);
     let place = in_host.or_else(|| route.path.place_of(name).map(MemberName::Segment));

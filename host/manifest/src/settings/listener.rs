@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::component::check_name;
+use super::routing::{Pattern, Router};
 use crate::diagnostic::Result;
 use crate::parse::Node;
 use crate::parse::Value;
 use crate::parse::declare::table;
 use crate::parse::value::values;
-use crate::routing::{Pattern, Router};
 use crate::shape::Shape;
 
 table! {

@@ -4,6 +4,7 @@ pub mod allow;
 pub mod component;
 pub mod listener;
 pub mod order;
+pub mod routing;
 pub mod schedule;
 pub mod set;
 pub mod signal;

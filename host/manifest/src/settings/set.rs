@@ -46,6 +46,13 @@ table! {
     }
 }
 
+pub fn check_member_name(name: &str) -> Result<(), &'static str> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (is_plain && (1..=64).contains(&name.len()))
+        .then_some(())
+        .ok_or("a plugin's name is 1 to 64 ASCII letters, digits, `-` and `_`")
+}
+
 fn interface(item: &Node<'_>) -> Result<String> {
     let name = item.text()?.trim().to_owned();
     let is_interface = name.split_once(':').is_some_and(|(_, rest)| rest.contains('/'));

@@ -65,7 +65,7 @@ impl Handler for Notes {
             ("GET", "/notes") => count_notes().await?.to_string().into(),
             ("GET", "/notes/quickly") => timeout(Duration::from_millis(200), count_notes()).await??.to_string().into(),
             ("POST", "/notes") => add_note(body.text(1000).await?).await?.into(),
-            ("POST", "/leak") => std::mem::forget(sql::begin().await?).into(),
+            ("POST", "/leak") => sql::begin().await.map(std::mem::forget)?.into(),
             ("POST", "/panic") => panic!("as asked"),
             ("POST", "/echo") => body,
             ("GET", "/countdown") => Body::stream(stream::iter(["3", "2", "1"]).map(Ok)),

@@ -7,7 +7,7 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
-use crate::settings::listener::Route;
+use super::listener::Route;
 
 const MAX_PARTS: usize = 64;
 
