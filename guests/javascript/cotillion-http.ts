@@ -1,20 +1,19 @@
 // Serve HTTP from a component, with the standard `Request` and `Response`.
-//
-// This goes to `wasi:http` itself, because the engine's own `fetch` event works only once in each instance.
 
-import { Fields, type IncomingRequest, OutgoingBody, OutgoingResponse, ResponseOutparam } from "wasi:http/types@0.2.10";
-import type { InputStream, OutputStream } from "wasi:io/streams@0.2.10";
-import { type Awaitable, component, type Definition, describe, wrongType } from "./cotillion.ts";
+import { type IncomingRequest, OutgoingResponse, ResponseOutparam } from "wasi:http/types@0.2.10";
+import { bytesOf, NO_BODY, Request as OwnRequest, Response as OwnResponse, take } from "./cotillion/web/messages.ts";
+import { fromFields, Handles, receive, send, toFields } from "./cotillion/web/wasi.ts";
+import { type Awaitable, component, type Definition, wrongType } from "./cotillion.ts";
 
-/** The most that is asked of the host in one read. */
-const READ = BigInt(65_536);
-/** The most that `blockingWriteAndFlush` takes. */
-const WRITE = 4096;
+export interface Execution {
+  /** Keeps the instance on this request, after its response, until the promise has settled. */
+  waitUntil(promise: Promise<unknown>): void;
+}
 
 /** A component that serves its `listen` address. */
 export interface Server<State> extends Definition<State> {
   /** Answers one request. An exception is logged, and the client gets a bare 500. */
-  fetch(state: State, request: Request): Awaitable<Response>;
+  fetch(state: State, request: Request, execution: Execution): Awaitable<Response>;
 }
 
 /** As `component`, with a fifth export: `incomingHandler`. */
@@ -22,112 +21,60 @@ export function server<State>(definition: Server<State>) {
   const exports = component(definition);
 
   async function handle(incoming: IncomingRequest, out: ResponseOutparam): Promise<void> {
-    const held = new Held();
-    try {
-      const answer = () => definition.fetch(exports.state(), convert(held.add(incoming), held));
-      const [head, content] = await respond(answer);
-      await send(head, content, out);
-    } catch (error) {
-      console.error(`the response was cut off: ${describe(error)}`);
-    } finally {
-      held.release();
-    }
+    const [handles, later] = [new Handles(), [] as Promise<unknown>[]];
+    const execution = { waitUntil: (promise: Promise<unknown>) => void later.push(promise.catch(console.error)) };
+    const isHead = handles.add(incoming).method().tag === "head";
+    const answer = () => definition.fetch(exports.state(), convert(incoming, handles) as unknown as Request, execution);
+    const [head, content, hasBody] = await prepare(answer, isHead);
+    const [body, outgoing] = [head.body(), new Handles()];
+    ResponseOutparam.set(out, { tag: "ok", val: head });
+    // The Content-Length of a response with no body is that of the body that it stands for.
+    await send(content, body, outgoing).catch((error) => hasBody && console.error("the response was cut off:", error));
+    outgoing.close(undefined);
+    for (const promise of later) await promise;
+    handles.close(new TypeError("the request has ended"));
   }
 
   return { ...exports, incomingHandler: { handle } };
 }
 
-/** One request's handles. The engine would free them too late, and a child must go before its parent. */
-class Held {
-  private readonly handles: Disposable[] = [];
-  released = false;
-
-  add<T extends Disposable>(handle: T): T {
-    this.handles.unshift(handle);
-    return handle;
-  }
-
-  release(): void {
-    this.released = true;
-    for (const handle of this.handles) handle[Symbol.dispose]();
-  }
+/** Serves a module's `export default`, such as a Hono app, if the module exports no handler of its own. */
+export function withDefault(app: { default?: { fetch?(...args: unknown[]): Awaitable<Response> } }): object {
+  const fetch = app.default?.fetch?.bind(app.default);
+  if (!fetch) return app;
+  return { ...server({ start() {}, fetch: (_, request, execution) => fetch(request, {}, execution) }), ...app };
 }
 
-function convert(incoming: IncomingRequest, held: Held): Request {
-  const verb = incoming.method();
+function convert(incoming: IncomingRequest, handles: Handles): OwnRequest {
+  const [verb, authority] = [incoming.method(), incoming.authority() ?? "localhost"];
   const method = verb.tag === "other" ? verb.val : verb.tag.toUpperCase();
-  const headers = new Headers();
-  for (const [name, value] of held.add(incoming.headers()).entries()) {
-    headers.append(name, String.fromCharCode(...value));
-  }
-  const url = `http://${incoming.authority()}${incoming.pathWithQuery() ?? "/"}`;
-  if (method === "GET" || method === "HEAD") return new Request(url, { method, headers });
-  const stream = held.add(held.add(incoming.consume()).stream());
-  return new Request(url, { method, headers, body: readable(stream, held) });
+  const headers = [["host", authority], ...fromFields(incoming.headers())] as [string, string][];
+  const url = `${incoming.scheme()?.tag === "HTTPS" ? "https" : "http"}://${authority}${incoming.pathWithQuery() ?? "/"}`;
+  const body = method === "GET" || method === "HEAD" ? null : receive(incoming.consume(), handles);
+  return new OwnRequest(url, { method, headers, body });
 }
 
-function readable(stream: InputStream, held: Held): ReadableStream<Uint8Array> {
-  function pull(controller: ReadableStreamDefaultController<Uint8Array>): void {
-    if (held.released) throw new Error("the request has ended");
-    try {
-      controller.enqueue(stream.blockingRead(READ));
-    } catch (error) {
-      if (!isClosed(error)) throw new Error("the request's body was cut short");
-      controller.close();
-    }
-  }
-  // With no queue, nothing waits for a body that the handler does not read.
-  return new ReadableStream({ pull }, { highWaterMark: 0 });
-}
-
-type Content = ReadableStreamDefaultReader<Uint8Array> | undefined;
-
-async function respond(answer: () => Awaitable<Response>): Promise<[OutgoingResponse, Content]> {
+async function prepare(answer: () => Awaitable<unknown>, isHead: boolean) {
   try {
     const response = await answer();
-    if (!(response instanceof Response)) throw wrongType("fetch", "a Response", response);
-    const content = response.body?.getReader();
-    return [headOf(response.status, [...response.headers]), content];
+    if (!(response instanceof OwnResponse) || !response.status) throw wrongType("fetch", "a Response", response);
+    const [taken, headers, hasBody] = [take(response), new Headers([...response.headers]), !isHead && !NO_BODY.includes(response.status)];
+    const content = taken instanceof Blob ? await bytesOf(taken) : taken;
+    if (content instanceof Uint8Array && !headers.has("content-length")) headers.set("content-length", `${content.length}`);
+    // `fetch` has decoded the body that these describe.
+    if (response.url && /^(gzip|deflate)$/.test(headers.get("content-encoding") ?? "")) {
+      for (const name of ["content-encoding", "content-length"]) headers.delete(name);
+    }
+    if (!hasBody && content instanceof ReadableStream) content.cancel().catch(() => {});
+    return [headOf(response.status, headers), hasBody ? content : null, hasBody] as const;
   } catch (error) {
-    console.error(describe(error));
-    return [headOf(500, []), undefined];
+    console.error(error);
+    return [headOf(500, new Headers()), null, false] as const;
   }
 }
 
-function headOf(status: number, headers: [string, string][]): OutgoingResponse {
-  const latin1 = (value: string) => Uint8Array.from(value, (character) => character.charCodeAt(0));
-  const head = new OutgoingResponse(Fields.fromList(headers.map(([name, value]) => [name, latin1(value)])));
+function headOf(status: number, headers: Headers): OutgoingResponse {
+  const head = new OutgoingResponse(toFields(headers));
   head.setStatusCode(status);
   return head;
-}
-
-/** A body that is dropped unfinished is cut, so that the client can tell. A client that has left is no error. */
-async function send(head: OutgoingResponse, content: Content, out: ResponseOutparam): Promise<void> {
-  const body = head.body();
-  ResponseOutparam.set(out, { tag: "ok", val: head });
-  const stream = body.write();
-  try {
-    if (content) await copy(content, stream);
-  } catch (error) {
-    for (const handle of [stream, body]) handle[Symbol.dispose]();
-    if (isClosed(error)) return await content?.cancel();
-    throw error;
-  }
-  stream[Symbol.dispose]();
-  OutgoingBody.finish(body, undefined);
-}
-
-async function copy(content: NonNullable<Content>, stream: OutputStream): Promise<void> {
-  for (let next = await content.read(); !next.done; next = await content.read()) {
-    const chunk = next.value;
-    if (!(chunk instanceof Uint8Array)) throw wrongType("a response's stream", "a Uint8Array", chunk);
-    for (let at = 0; at < chunk.length; at += WRITE) stream.blockingWriteAndFlush(chunk.subarray(at, at + WRITE));
-  }
-}
-
-/** Whether a stream's error is only its end. Any other holds a handle, which this frees. */
-function isClosed(error: unknown): boolean {
-  const cause = (error as { payload?: { tag: string; val?: Disposable } } | undefined)?.payload;
-  if (cause?.tag === "last-operation-failed") cause.val?.[Symbol.dispose]();
-  return cause?.tag === "closed";
 }

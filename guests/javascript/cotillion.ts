@@ -50,19 +50,19 @@ export function component<State>(definition: Definition<State>) {
     state: () => state,
 
     lifecycle: {
-      start: fallible(async (components: Components, context: Context) => {
+      async start(components: Components, context: Context) {
         for (const [name, { kind, timeoutMs, critical, order }] of hooks) {
           context.register({ kind, name, timeoutMs, critical, order });
         }
         state = await definition.start(components, context);
-        return optionalText(definition.value?.(state), "value");
-      }),
-      stop: fallible(async () => void (await definition.stop?.(state))),
+        return definition.value?.(state);
+      },
+      stop: () => definition.stop?.(state),
       abortable: () => definition.abortable ?? false,
     },
 
     callable: {
-      call: fallible(async (name: string, payload: Uint8Array) => {
+      async call(name: string, payload: Uint8Array) {
         const operation = operations.get(name);
         if (!operation) {
           const known = [...operations.keys()].join(", ") || "none";
@@ -72,11 +72,11 @@ export function component<State>(definition: Definition<State>) {
         if (typeof answer === "string") return bytes(answer);
         if (answer instanceof Uint8Array) return answer;
         throw wrongType(name, "a string or a Uint8Array", answer);
-      }),
+      },
     },
 
     worker: {
-      work: fallible(async () => {
+      async work() {
         const pause = definition.work ? await definition.work(state) : "done";
         if (pause === "done") return { tag: "done" } as const;
         if (typeof pause !== "number" || Number.isNaN(pause)) {
@@ -84,32 +84,21 @@ export function component<State>(definition: Definition<State>) {
         }
         if (pause <= 0) return { tag: "now" } as const;
         return { tag: "after-ms", val: Math.min(Math.ceil(pause), 2 ** 32 - 1) } as const;
-      }),
+      },
     },
 
     hooks: {
-      run: fallible(async (_kind: HookKind, name: string, reason: string | undefined) => {
+      run(_kind: HookKind, name: string, reason: string | undefined) {
         const hook = hooks.get(name);
         if (!hook) throw `there is no hook ${name}: add it to \`hooks\``;
-        return optionalText(await hook.run(state, reason), name);
-      }),
+        return hook.run(state, reason);
+      },
     },
   };
 }
 
-/**
- * Makes an exception the error of an export that returns `result<_, string>`.
- * Left alone, it would trap the instance.
- */
-export function fallible<Args extends unknown[], Value>(run: (...args: Args) => Awaitable<Value>) {
-  return async (...args: Args): Promise<Value> => {
-    try {
-      return await run(...args);
-    } catch (error) {
-      throw describe(error);
-    }
-  };
-}
+/** Marks an export that may throw. An exception in any export is that call's error. */
+export const fallible = <F extends (...args: never[]) => unknown>(run: F): F => run;
 
 /** The handle of an earlier component. Take it once, in `start`: a handle is freed only late. */
 export function require(components: Components, name: string): Handle {
@@ -126,21 +115,7 @@ export const text = (payload: Uint8Array): string => new TextDecoder().decode(pa
 /** Text as a payload. */
 export const bytes = (value: string): Uint8Array => new TextEncoder().encode(value);
 
-/** The exception on the first line, for logs that show no more, and then its stack. */
-export function describe(error: unknown): string {
-  if (!(error instanceof Error)) return typeof error === "string" ? error : JSON.stringify(error);
-  // The bindings throw an import's error case as an Error that holds it in `payload`.
-  const summary = "payload" in error ? describe(error.payload) : `${error.name}: ${error.message}`;
-  const cause = error.cause instanceof Error ? `\nCaused by ${describe(error.cause)}` : "";
-  return `${summary}\n${error.stack ?? ""}`.trimEnd() + cause;
-}
-
-function optionalText(value: unknown, source: string): string | undefined {
-  if (value === undefined || typeof value === "string") return value;
-  throw wrongType(source, "a string or nothing", value);
-}
-
-/** A value of the wrong type would trap the instance on its way out. */
+/** It names the application's function, which a later check would not know. */
 export function wrongType(source: string, expected: string, value: unknown): TypeError {
   return new TypeError(`${source} must return ${expected}, not ${typeof value}`);
 }

@@ -80,6 +80,10 @@ fn behaves(scaffold: &Scaffold, exception: &str, grant: &str) {
     assert_contains(error, &["misbehave"]);
     assert_contains(call(&host, "wrong", "").unwrap_err(), &["TypeError: wrong must return"]);
     a_missing_grant_is_named(&host, grant);
+    assert_contains(
+        call(&host, "transact", "").unwrap(),
+        &["1 row", "23505", "closed or given away", "parameters[0] must be"],
+    );
     serves_http(&host, exception);
     manages_plugins(&host);
     checks_pass_and_fail(&host, exception);
@@ -140,6 +144,7 @@ fn checks_pass_and_fail(host: &Host, exception: &str) {
 }
 
 fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
+    scaffold.project.write("app/requirements.txt", "pydantic\n");
     let no_handler = &format!("package local:app; world app {{ include cotillion:lifecycle/service@0.1.0; {IMPORTS}");
     for (file, mistake, fix) in [
         ("app/app.py", "", "add `component = cotillion.Component(start)`"),
@@ -148,10 +153,12 @@ fn a_python_build_names_the_usual_mistakes(scaffold: &Scaffold) {
             "import cotillion\nasync def start(*_): ...\ncotillion.Component(start)",
             "remove the word `async`",
         ),
+        ("app/app.py", "from pydantic import BaseModel", "the package pydantic_core has native code"),
         ("app/wit/world.wit", no_handler, "add `export wasi:http/incoming-handler@0.2.6;` to wit/world.wit"),
     ] {
         a_build_names_the_fix(scaffold, file, mistake, fix);
     }
+    scaffold.project.write("app/requirements.txt", "");
 }
 
 fn a_build_names_the_fix(scaffold: &Scaffold, file: &str, mistake: &str, fix: &str) {
@@ -167,11 +174,17 @@ fn a_build_names_the_fix(scaffold: &Scaffold, file: &str, mistake: &str, fix: &s
 fn a_second_run_compiles_nothing(scaffold: &Scaffold) {
     let cache = scaffold.project.path("cache");
     let before = large_files(&cache);
-    assert_eq!(before.len(), 1, "the interpreter is in the cache");
+    assert_eq!(before.len(), 2, "the interpreter and the application are in the cache");
     let second = scaffold.project.output(&["run", "--once", "app/system.toml"]);
     assert_eq!(second.code, 0);
     assert_contains(second.stderr, &["app: loaded from the cache"]);
     assert_eq!(large_files(&cache), before);
+
+    scaffold.project.write("app/app.py", scaffold.project.read("app/app.py") + "edited = True\n");
+    scaffold.build();
+    assert_eq!(scaffold.project.output(&["compile", "app"]).code, 0);
+    let after = large_files(&cache);
+    assert!(after.len() == 3 && before.iter().all(|(path, it)| after[path] == *it), "an edit reuses the interpreter");
 }
 
 /// The inode and modification time of each file over 4 MB.

@@ -3,7 +3,10 @@
 mod guides;
 mod helpers;
 mod new;
+mod origin;
+mod plugins;
 mod polyglot;
+mod same;
 mod scaffold;
 #[allow(dead_code, reason = "only some of it is used here")]
 #[path = "../web_app/servers.rs"]

@@ -1,7 +1,7 @@
 //! A project from `cotillion-host new`, built as its user would build it.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cotillion_test_support::http::Request;
@@ -15,15 +15,31 @@ pub struct Scaffold {
 
 impl Scaffold {
     pub fn new(language: &'static str, kind: &str) -> Self {
+        Self::with(language, &["--kind", kind])
+    }
+
+    pub fn with(language: &'static str, options: &[&str]) -> Self {
         let project = project!().env("PORT", "0");
-        let made = project.output(&["new", "app", "--lang", language, "--kind", kind]);
-        assert_eq!(made.code, 0, "{}", made.stderr);
+        succeed(project.command(&["new", "app", "--lang", language]).args(options));
+        let tools = match language {
+            "python" => Some(("python", ".venv")),
+            "javascript" | "typescript" => Some(("javascript", "node_modules")),
+            _ => None,
+        };
+        if let Some((language, folder)) = tools {
+            let installed = installed_tools(&project, language).join(folder);
+            succeed(Command::new("cp").args(["-a", "--reflink=auto"]).arg(installed).arg(project.path("app")));
+        }
         Scaffold { project, language }
     }
 
     /// Whether build.sh succeeded, and all that it printed.
     pub fn try_build(&self) -> (bool, String) {
-        let mut command = Command::new(self.project.path("app/build.sh"));
+        self.try_run(Command::new(self.project.path("app/build.sh")))
+    }
+
+    /// The same for any command that builds.
+    pub fn try_run(&self, mut command: Command) -> (bool, String) {
         let _turn = match self.language {
             "rust" => {
                 // The SDK's dependencies are compiled there already.
@@ -62,6 +78,15 @@ impl Scaffold {
     pub fn start(&self) -> Host {
         start(&self.project, "app/system.toml")
     }
+}
+
+/// A project whose build.sh has installed its tools. Others copy them, which is several times quicker.
+fn installed_tools(project: &Project, language: &str) -> PathBuf {
+    let (_turn, folder) = (turn(language), Path::new(env!("CARGO_TARGET_TMPDIR")).join(language));
+    succeed(&mut project.command(&["new", "tools", "--lang", language]));
+    succeed(Command::new("cp").arg("-RT").arg(project.path("tools")).arg(&folder));
+    succeed(Command::new(folder.join("build.sh")).arg("--bindings"));
+    folder
 }
 
 /// Compiles first, with no deadline: an interpreter takes an unoptimised host long on a busy machine.

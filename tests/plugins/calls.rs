@@ -40,6 +40,28 @@ fn a_call_reaches_the_member_that_it_names_whether_either_is_plain_or_async() {
 }
 
 #[test]
+fn a_member_that_says_it_has_failed_fails_that_call_and_lives() {
+    let member = r#"(component
+        (import "cotillion:call/outcome@0.1.0" (instance $host (export "fail" (func (param "message" string)))))
+        (core module $data (memory (export "m") 1) (data (i32.const 0) "no luck")) (core instance $d (instantiate $data))
+        (core func $fail (canon lower (func $host "fail") (memory (core memory $d "m"))))
+        (core module $m (import "" "fail" (func $fail (param i32 i32))) (global $calls (mut i32) (i32.const 0))
+            (func (export "number") (result i32)
+                (if (i32.eqz (global.get $calls)) (then (call $fail (i32.const 0) (i32.const 7))))
+                (global.set $calls (i32.add (global.get $calls) (i32.const 1))) (global.get $calls)))
+        (core instance $i (instantiate $m (with "" (instance (export "fail" (func $fail))))))
+        (func $number (result u32) (canon lift (core func $i "number")))
+        (instance $e (export "number" (func $number))) (export "test:scripted/things@1.0.0" (instance $e)))"#;
+    with_each_guest(|application, _| {
+        let host = start(system(application, "").write("plugins/acme.wasm", wat::parse_str(member).unwrap()));
+        assert_contains(ask(&host, "number acme"), &["error: ", "no luck"]);
+        assert_eq!(ask(&host, "number acme"), "2");
+        let usage = json(&host, "usage hooks/acme");
+        assert_eq!((&usage["failures"], &usage["lastFailure"]["message"]), (&1.into(), &"no luck".into()));
+    });
+}
+
+#[test]
 fn a_crash_or_a_spin_costs_one_call_and_is_in_the_members_own_figures() {
     with_each_guest(|application, member| {
         let project = system(application, "limits.call = '2s'");

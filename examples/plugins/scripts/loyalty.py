@@ -10,5 +10,5 @@ class Discount:
 
     def amount(self, order: Order) -> int:
         Discount.orders += 1
-        print(f"order {Discount.orders}: {order.item}", flush=True)
+        print(f"order {Discount.orders}: {order.item}")
         return Discount.orders

@@ -4,9 +4,14 @@
 add the rest. `Components`, `Context` and `Handle` are the generated bindings, unwrapped.
 """
 
-from wit_world.imports.cotillion_types import Components, Context, Handle, Signal
+from importlib.util import find_spec
 
-from ._component import Component, require
 from ._errors import fallible
+
+# A plugin's world may have no lifecycle.
+if find_spec("wit_world.imports.cotillion_types"):
+    from wit_world.imports.cotillion_types import Components, Context, Handle, Signal
+
+    from ._component import Component, require
 
 __all__ = ["Component", "Components", "Context", "Handle", "Signal", "fallible", "require"]

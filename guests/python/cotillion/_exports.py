@@ -8,7 +8,6 @@ from componentize_py_types import Err
 from wit_world.imports.cotillion_types import Components, Context, HookKind
 
 from ._component import Component, milliseconds
-from ._errors import fallible
 
 # Without it in the world, `Worker` is never called.
 with suppress(ImportError):
@@ -24,14 +23,12 @@ class Export:
 
 
 class Lifecycle(Export):
-    @fallible
     def start(self, components: Components, context: Context) -> str | None:
         for hook, _ in self.component._hooks.values():
             context.register(hook)
         self.component.state = self.component._start(components, context)
-        return optional_text(self.component._value(self.component.state), "the value function")
+        return self.component._value(self.component.state)
 
-    @fallible
     def stop(self) -> None:
         self.component._stop(self.component.state)
 
@@ -40,7 +37,6 @@ class Lifecycle(Export):
 
 
 class Callable(Export):
-    @fallible
     def call(self, operation: str, payload: bytes) -> bytes:
         function = self.component._operations.get(operation)
         if function is None:
@@ -50,7 +46,6 @@ class Callable(Export):
 
 
 class Worker(Export):
-    @fallible
     def work(self) -> "worker.Next":
         pause = self.component._work(self.component.state) if self.component._work else None
         if pause is None:
@@ -60,19 +55,14 @@ class Worker(Export):
 
 
 class Hooks(Export):
-    @fallible
     def run(self, kind: HookKind, name: str, reason: str | None) -> str | None:
         self.component.drain_reason = reason or self.component.drain_reason
         _, function = self.component._hooks[kind, name]
-        return optional_text(function(self.component.state), name)
+        return function(self.component.state)
 
 
 def checked(value: object, expected: type[T], source: str) -> T:
-    """A value of the wrong type would trap the instance on its way out, so raise here instead."""
+    """The error names the application's function, which a later check would not know."""
     if not isinstance(value, expected):
         raise TypeError(f"{source} must return {expected.__name__}, not {type(value).__name__}")
     return value
-
-
-def optional_text(value: object, source: str) -> str | None:
-    return None if value is None else checked(value, str, source).encode().decode()

@@ -22,7 +22,22 @@ pub struct SystemArgs {
     #[arg(default_value = DEFAULT_FILE)]
     pub file: PathBuf,
     #[command(flatten)]
+    pub variables: VariableArgs,
+    #[command(flatten)]
     pub cache: CacheArgs,
+}
+
+#[derive(clap::Args)]
+pub struct VariableArgs {
+    /// Take the variables that are not set from this file of NAME=value lines
+    #[arg(long, global = true, value_name = "FILE")]
+    pub env_file: Vec<PathBuf>,
+}
+
+impl VariableArgs {
+    pub fn reader(&self) -> Result<Reader, Diagnostic> {
+        self.env_file.iter().try_fold(Reader::new(), Reader::env_file)
+    }
 }
 
 #[derive(clap::Args)]

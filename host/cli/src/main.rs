@@ -5,10 +5,12 @@
 //! | `protocol` | The messages between `ctl` and the daemon |
 //! | `output` | Text, stdout, and the log on stderr |
 //! | `load` | Finds a manifest, and shows the progress of its load |
+//! | `build` | Runs the `build` commands |
 //! | `telemetry` | Turns events into log lines, files, metrics, traces and notices for systemd |
 //! | `daemon` | The process of `run`: signals, reloads, the admin listener and the control socket |
 //! | `commands` | The command line, and the commands that end by themselves |
 
+mod build;
 mod commands;
 mod daemon;
 mod load;

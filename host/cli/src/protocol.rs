@@ -1,6 +1,10 @@
 //! The messages of the control socket. A connection carries one line of JSON each way, and after that of a `put` its file.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +27,12 @@ pub enum Request {
     Drain,
     /// Run a scheduled command now, and wait until it ends
     Run { name: String },
+    /// Call an export of a component, or of a member named SET/NAME, and print the result
+    Call {
+        name: String,
+        #[command(flatten)]
+        invocation: Invocation,
+    },
     /// Change or look at the members of a plugin set
     #[command(subcommand)]
     Plugin(PluginRequest),
@@ -62,6 +72,15 @@ pub enum PluginRequest {
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
+pub struct Invocation {
+    /// Its name, after that of its interface if it has a namesake: `amount`, or `discount.amount`
+    pub function: String,
+    /// Values in WAVE, such as 3, "text", [1, 2] or {item: "tea"}
+    #[arg(value_name = "ARGS", allow_negative_numbers = true)]
+    pub arguments: Vec<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct Named {
     #[arg(value_name = "SET/NAME")]
     pub member: Member,
@@ -94,4 +113,15 @@ pub enum Reply {
     Status(Value),
     Done(String),
     Failed(String),
+}
+
+/// Binds or connects to a socket, also one whose path is over the 108 bytes that an address can hold.
+pub fn at_socket<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    match path.parent().zip(path.file_name()).filter(|_| SocketAddr::from_pathname(path).is_err()) {
+        Some((folder, name)) => {
+            let folder = File::open(folder)?;
+            act(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+        }
+        None => act(path),
+    }
 }

@@ -68,6 +68,11 @@ impl Diagnostic {
         self
     }
 
+    /// Whether none of its reports is an error.
+    pub fn is_warning(&self) -> bool {
+        self.reports.iter().all(|report| report.level == Level::WARNING)
+    }
+
     /// Joins several, in order. `None` if there are none.
     pub fn merge(diagnostics: impl IntoIterator<Item = Self>) -> Option<Self> {
         diagnostics.into_iter().reduce(|mut all, next| {

@@ -9,6 +9,7 @@
 //! ```
 
 mod diagnostic;
+mod env_file;
 mod grant;
 mod manifest;
 mod member;
@@ -21,7 +22,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use diagnostic::Diagnostic;
+pub use diagnostic::{Diagnostic, nearest};
 pub use grant::{HostPattern, NetGrant, OriginGrant, PatternError, Scheme};
 pub use manifest::{Component, Destination, Manifest, MemberName};
 pub use member::{MAX_MEMBER_SETTINGS, Member};
@@ -29,7 +30,9 @@ pub use parse::{Inputs, Secret};
 pub use reader::Reader;
 pub use schema::json_schema;
 pub use settings::allow::{Allow, Folder};
-pub use settings::component::{Limits, Link, OnFailure, Recycle, Reload, Restart, Run, Settings, Share, Tls, Wasm};
+pub use settings::component::{
+    Build, Limits, Link, OnFailure, Recycle, Reload, Restart, Run, Settings, Share, Tls, Wasm,
+};
 pub use settings::listener::{Certificate, Listener, Route};
 pub use settings::order::Order;
 pub use settings::routing::{Pattern, Router};

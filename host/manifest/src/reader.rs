@@ -43,6 +43,17 @@ impl Reader {
         self
     }
 
+    /// Takes the variables that are not set otherwise from a file of `NAME=value` lines. A later file overrides an earlier.
+    pub fn env_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        let shown = path.as_ref().display();
+        let text = read_text(path.as_ref(), MAX_MANIFEST)
+            .map_err(|error| Diagnostic::new(format!("cannot read {shown}: {error}")))?;
+        let variables = crate::env_file::parse(&text)
+            .map_err(|(line, problem)| Diagnostic::new(format!("cannot read line {line} of {shown}: {problem}")))?;
+        self.0.from_files.extend(variables);
+        Ok(self)
+    }
+
     /// Reads no variable or file for `config`, `env` and `args`, which then hold its default or empty text in its place.
     /// The result can be compiled or deployed where the secrets are not, but is not fit to run.
     #[must_use]
@@ -102,8 +113,8 @@ impl Reader {
         let mut source = Source::new(shown_path, &text, document, shape);
         let first_error = errors.into_iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
         let errors = Vec::from_iter(first_error.map(|error| source.syntax_error(&error))).into();
-        let (source, expanded) = (Arc::new(source), Default::default());
-        extract(&Context { options: &self.0, folder, source, document, errors, expanded })
+        let (source, (warnings, expanded)) = (Arc::new(source), Default::default());
+        extract(&Context { options: &self.0, folder, source, document, errors, warnings, expanded })
     }
 }
 

@@ -40,6 +40,24 @@ export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
       const [{ name, state }] = sets.members("hooks");
       return `${name} ${state}, ${manage.usageOf("hooks", name).calls} calls, for ${caller.get().val}`;
     },
+    transact() {
+      sql.runScript("create table notes (id int unique deferrable initially deferred)");
+      for (const val of [1n, 2n]) {
+        using transaction = sql.begin();
+        transaction.execute("insert into notes values ($1)", [{ tag: "integer", val }]);
+        if (val === 1n) transaction.commit();
+      }
+      const [transaction, errors] = [sql.begin(), []];
+      transaction.execute("insert into notes values (1)", []);
+      for (const step of [() => transaction.commit(), () => transaction.rollback(), () => sql.query("select $1", [1])]) {
+        try {
+          step();
+        } catch (error) {
+          errors.push(error.message);
+        }
+      }
+      return `${sql.query("select from notes", []).rows.length} row; ${errors}`;
+    },
     spoil(probe) {
       probe.spoiled = true;
       return new Uint8Array();

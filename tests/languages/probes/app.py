@@ -82,6 +82,24 @@ def plugins(probe: Probe, payload: bytes) -> bytes:
 
 
 @component.operation
+def transact(probe: Probe, payload: bytes) -> bytes:
+    sql.run_script("create table notes (id int unique deferrable initially deferred)")
+    with sql.begin() as transaction:
+        transaction.execute("insert into notes values ($1)", [sql.Value_Integer(1)])
+        transaction.commit()
+    with sql.begin() as transaction:
+        transaction.execute("insert into notes values (2)", [])
+    transaction, errors = sql.begin(), []
+    transaction.execute("insert into notes values (1)", [])
+    for step in (transaction.commit, transaction.rollback, lambda: sql.query("select $1", [1])):
+        try:
+            step()
+        except Exception as error:
+            errors.append(str(error))
+    return f"{len(sql.query('select from notes', []).rows)} row; {errors}".encode()
+
+
+@component.operation
 def spoil(probe: Probe, payload: bytes) -> bytes:
     probe.spoiled = True
     return b""

@@ -3,29 +3,24 @@
 # With --bindings, it only writes the world's bindings, for editors and type checkers.
 set -euo pipefail
 cd "$(dirname "$0")"
+install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile)
 
-if ! cmp -s requirements.txt .venv/requirements.txt; then
+if [[ ! -d .venv/wasi ]]; then
+    echo "Installing componentize-py in .venv" >&2
     python3 -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
-    cp requirements.txt .venv
-fi
-
-rm -rf build/{wit,bindings}
-mkdir -p build
-cp -RL wit build/wit
-options=(--wit-path build/wit --world app --import-interface-name cotillion:lifecycle/types@0.1.0=cotillion_types)
-
-if grep -q 'wasi:http/.*@0.2.6' wit/world.wit; then
+    "${install[@]}" componentize-py==0.25.1
     # PyPI has no package of WASI's WIT files alone, but this one holds a copy. None of its code is used.
-    if [[ ! -d build/wasi ]]; then
-        .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile --target build/spin spin-sdk==5.0.0
-        mv build/spin/spin_sdk/wit/deps build/wasi
-        rm -rf build/spin
-    fi
-    cp -R build/wasi/*@0.2.6 build/wit/deps
-    options+=(--import-interface-name wasi:http/types@0.2.6=http_types)
+    "${install[@]}" --no-deps --upgrade --target .venv/spin spin-sdk==5.0.0
+    mv .venv/spin/spin_sdk/wit/deps .venv/wasi
+    rm -rf .venv/spin
 fi
 
-.venv/bin/componentize-py "${options[@]}" bindings build/bindings
-[[ ${1:-} != --bindings ]] || exit 0
-VIRTUAL_ENV=$PWD/.venv .venv/bin/componentize-py "${options[@]}" componentize cotillion.main --output app.wasm
+# These go into the component, so they are kept apart from the tools. tzdata is for zoneinfo.
+if ! cmp -s requirements.txt build/requirements.txt; then
+    rm -rf build/packages build/requirements.txt
+    "${install[@]}" --target build/packages tzdata -r requirements.txt
+    rm -rf build/packages/bin
+    cp requirements.txt build
+fi
+
+exec .venv/bin/python cotillion/tools "$@"

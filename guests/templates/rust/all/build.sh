@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds app.wasm from src/lib.rs. Needs Rust 1.95 or later.
+# Builds app.wasm from src. Needs Rust 1.95 or later.
 set -euo pipefail
 cd "$(dirname "$0")"
 

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytesize::ByteSize;
-use cotillion_runtime::manifest::{Diagnostic, Reader};
+use cotillion_runtime::manifest::Diagnostic;
 use serde_json::{Value, json};
 
-use crate::load::DEFAULT_FILE;
+use crate::load::{DEFAULT_FILE, VariableArgs};
 use crate::output::{self, text};
-use crate::protocol::{PluginRequest, Reply, Request};
+use crate::protocol::{PluginRequest, Reply, Request, at_socket};
 
 /// `status` mentions what has kept an instance busy for this long.
 const LONG_MS: u64 = 1000;
@@ -30,6 +30,8 @@ pub struct Args {
     /// Print JSON. For `status`, that is what /status answers
     #[arg(long, global = true)]
     json: bool,
+    #[command(flatten)]
+    variables: VariableArgs,
     #[command(subcommand)]
     request: Request,
 }
@@ -38,7 +40,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let file = if args.file.is_dir() { args.file.join(DEFAULT_FILE) } else { args.file };
     let socket = match args.socket {
         Some(socket) => socket,
-        None => Reader::new().control_socket(&file)?.ok_or_else(|| {
+        None => args.variables.reader()?.control_socket(&file)?.ok_or_else(|| {
             Diagnostic::new(format!("{} names no control socket", file.display()))
                 .help("add `control = \"control.sock\"` to `[admin]`, and start the host again")
         })?,
@@ -55,8 +57,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         (upload, *size) =
             open().map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", file.display())))?;
     }
-    let stream =
-        UnixStream::connect(&socket).with_context(|| format!("cannot reach a host at {}", socket.display()))?;
+    let stream = at_socket(&socket, |path| UnixStream::connect(path))
+        .with_context(|| format!("cannot reach a host at {}", socket.display()))?;
     match (exchange(stream, &args.request, upload).context("the host did not answer")?, args.request) {
         (Reply::Status(value), _) if args.json => output::print_json(&value),
         (Reply::Status(members), Request::Plugin(PluginRequest::List { .. })) => output::print(member_table(&members)),
@@ -64,6 +66,9 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         (Reply::Status(lines), Request::Plugin(_)) => output::print(
             items(&lines).map(|it| format!("{}\n", text::escaped(it.as_str().unwrap_or_default()))).collect::<String>(),
         ),
+        (Reply::Status(answer), Request::Call { .. }) => {
+            output::print(answer["result"].as_str().map(|value| format!("{value}\n")).unwrap_or_default())
+        }
         (Reply::Status(status), _) => output::print(table(&status)),
         (Reply::Done(message), _) if args.json => output::print_json(&json!({ "ok": true, "message": message })),
         (Reply::Done(message), _) => output::print(message + "\n"),

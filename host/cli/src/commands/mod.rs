@@ -1,20 +1,22 @@
 //! The command line.
 
+mod call;
 mod check;
 mod ctl;
 mod deploy;
 mod inspect;
 mod new;
+mod wit;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use cotillion_runtime::manifest::{Diagnostic, Reader, json_schema};
+use cotillion_runtime::manifest::{Diagnostic, json_schema};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::load::{self, SystemArgs};
 use crate::output::log::{self, Log};
-use crate::{daemon, output};
+use crate::{build, daemon, output};
 
 /// Runs a system of sandboxed WebAssembly components: starts them in order, and stops them in reverse.
 #[derive(Parser)]
@@ -22,6 +24,12 @@ use crate::{daemon, output};
 pub enum Command {
     /// Run a system until a signal stops it
     Run(daemon::Args),
+    /// Run each component's `build` command
+    Build(SystemArgs),
+    /// Build and run a system, and rebuild and reload it at each change
+    Dev(daemon::Args),
+    /// Start a lone component, call one of its exports, and print the result
+    Call(call::Args),
     /// Validate, compile and link a system, and show its order, links and grants
     Check(check::Args),
     /// Fill the cache, so that a later run compiles nothing
@@ -30,11 +38,12 @@ pub enum Command {
     Inspect(inspect::Args),
     /// Write a project that builds and runs
     New(new::Args),
+    /// List the WIT packages that the host provides, or print one
+    Wit { package: Option<String> },
     /// Steer a running host
     Ctl(ctl::Args),
     /// Print Kubernetes objects or a systemd unit
-    #[command(subcommand)]
-    Deploy(deploy::Target),
+    Deploy(deploy::Args),
     /// Print the JSON Schema of system.toml
     Schema,
     /// Print a shell's completion script
@@ -44,7 +53,7 @@ pub enum Command {
 impl Command {
     pub fn log_options(&self) -> log::Options {
         match self {
-            Self::Run(args) => args.log,
+            Self::Run(args) | Self::Dev(args) => args.log,
             _ => log::Options::default(),
         }
     }
@@ -52,16 +61,20 @@ impl Command {
     pub fn run(self, log: &Log) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => daemon::run(args, log, runtime()?),
+            Self::Build(args) => runtime()?.block_on(build::once(&args, log)),
+            Self::Dev(args) => daemon::run(args.for_dev(), log, runtime()?),
+            Self::Call(args) => runtime()?.block_on(call::run(args, log)),
+            Self::Wit { package } => wit::run(package.as_deref()),
             Self::Check(args) => runtime()?.block_on(check::run(args, log)),
             Self::Compile(args) => {
                 // An image is built where there are no secrets.
-                let manifest = load::manifest(&args.file, &Reader::new().skip_secrets())?;
+                let manifest = load::manifest(&args.file, &args.variables.reader()?.skip_secrets())?;
                 Ok(runtime()?.block_on(load::loader(&args.cache, log).compile(&manifest))?)
             }
             Self::Inspect(args) => runtime()?.block_on(inspect::run(args, log)),
             Self::New(args) => new::run(args).map_err(|error| Diagnostic::new(format!("{error:#}")).into()),
             Self::Ctl(args) => ctl::run(args),
-            Self::Deploy(target) => deploy::run(target, log),
+            Self::Deploy(args) => deploy::run(args, log),
             Self::Schema => output::print_json(&json_schema()),
             Self::Completions { shell } => output::print(completions(shell)),
         }

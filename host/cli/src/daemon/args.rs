@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use cotillion_runtime::manifest::{Diagnostic, Manifest, Reader};
+use cotillion_runtime::manifest::{Diagnostic, Manifest};
 
 use crate::load::{self, SystemArgs};
 use crate::output::log;
@@ -35,11 +35,18 @@ pub struct Args {
     pub log: log::Options,
     #[command(flatten)]
     pub system: SystemArgs,
+    #[arg(skip)]
+    pub is_dev: bool,
 }
 
 impl Args {
+    pub fn for_dev(self) -> Self {
+        Self { is_dev: true, watch: true, ..self }
+    }
+
     pub fn manifest(&self) -> Result<Manifest, Diagnostic> {
-        let mut manifest = load::manifest(&self.system.file, &Reader::new())?;
+        let mut manifest = load::manifest(&self.system.file, &self.system.variables.reader()?)?;
+        manifest.is_trial = self.is_dev;
         if self.job.is_some() {
             // The system itself may be running beside it, and no load balancer waits for it.
             (manifest.admin, manifest.shutdown.flip_window) = Default::default();

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
@@ -16,7 +17,7 @@ use super::admin::ACCEPT_PAUSE;
 use super::process::Process;
 use super::{plugins, reload, status};
 use crate::output::text::json_line;
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Reply, Request, at_socket};
 
 /// It has room for a member's settings.
 const MAX_REQUEST: u64 = 512 << 10;
@@ -28,9 +29,9 @@ pub struct ControlSocket {
 }
 
 impl ControlSocket {
-    pub async fn open(path: &Path, process: Arc<Process>) -> anyhow::Result<Self> {
+    pub fn open(path: &Path, process: Arc<Process>) -> anyhow::Result<Self> {
         let failed = || format!("cannot open the control socket {}", path.display());
-        let listener = bind(path).await.with_context(failed)?;
+        let listener = bind(path).with_context(failed)?;
         let inode = fs::metadata(path).with_context(failed)?.ino();
         tokio::spawn(async move {
             loop {
@@ -53,12 +54,12 @@ impl Drop for ControlSocket {
 }
 
 /// Replaces a socket that a killed host left behind, and nothing else.
-async fn bind(path: &Path) -> io::Result<UnixListener> {
+fn bind(path: &Path) -> io::Result<UnixListener> {
     if let Ok(file) = fs::symlink_metadata(path) {
         if !file.file_type().is_socket() {
             return Err(io::Error::other("a file that is not a socket is in the way"));
         }
-        match UnixStream::connect(path).await {
+        match at_socket(path, |path| std::os::unix::net::UnixStream::connect(path)) {
             Ok(_) => return Err(io::Error::other("another host is using it")),
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
             Err(error) => return Err(error),
@@ -66,7 +67,7 @@ async fn bind(path: &Path) -> io::Result<UnixListener> {
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let socket = UnixSocket::new_stream()?;
-    socket.bind(path)?;
+    at_socket(path, |path| socket.bind(path))?;
     // Nobody can connect until it listens, so the mode is right before the first does.
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     socket.listen(128)
@@ -98,6 +99,10 @@ async fn handle(request: Request, process: &Process, rest: impl AsyncRead + Unpi
         }
         (Request::Plugin(request), Some((host, _))) => {
             return plugins::handle(request, host, rest).await.unwrap_or_else(|error| Reply::Failed(error.to_string()));
+        }
+        (Request::Call { name, invocation }, Some((host, _))) => {
+            let result = host.call(&name, &invocation.function, &invocation.arguments).await;
+            return result.map_or_else(|it| Reply::Failed(it.details()), |it| Reply::Status(json!({ "result": it })));
         }
         (Request::Run { name }, Some((host, _))) => (host.run(&name).await, format!("ran {name}")),
         (Request::Start, Some((_, system))) => (system.start().and_then(|_| system.warmed()).await, "started".into()),

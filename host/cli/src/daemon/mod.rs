@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod control;
+mod dev;
 mod plugins;
 mod process;
 mod progress;
@@ -50,7 +51,7 @@ fn raise_descriptor_limit() {
 async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()> {
     let mut signals = Signals::install(&manifest.shutdown)?;
     let _control = match &manifest.admin.control {
-        Some(path) => Some(ControlSocket::open(path, process.clone()).await?),
+        Some(path) => Some(ControlSocket::open(path, process.clone())?),
         None => None,
     };
     let admin = match manifest.admin.listen {
@@ -65,10 +66,12 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
 
     systemd::status("loading");
     let loader = process.loader().schedules(!process.args.no_schedules);
+    let mut builder = process.args.is_dev.then(dev::Builder::default);
     let load = async {
-        match &process.args.job {
-            Some(job) => loader.load_job(manifest, job).await,
-            None => loader.load(manifest).await,
+        match (&process.args.job, &mut builder) {
+            (Some(job), _) => loader.load_job(manifest, job).await,
+            (None, Some(builder)) => Ok(builder.first_plan(process, &loader).await),
+            (None, None) => loader.load(manifest).await,
         }
     };
     let unrun = || {
@@ -85,6 +88,8 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     // Both operations begin at the call, so the next signal finds them under way.
     if signals.asked_to_stop() {
         drop(system.stop());
+    } else if process.args.is_dev && !process.args.once {
+        drop(system.start());
     } else {
         drop(system.start_or_exit());
     }
@@ -92,10 +97,9 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
         tokio::spawn(exit_when_warm(system.clone()));
     }
     let job = process.args.job.clone().map(|job| tokio::spawn(run_job(host, job)));
-    if job.is_none() {
-        tokio::spawn(reload::on_request(process.clone()));
-    }
     tokio::select! {
+        // A build that is under way ends when this is dropped.
+        never = reload::on_request(process, builder), if job.is_none() => match never {},
         outcome = system.exited() => match (outcome, losses(&system.status())) {
             (Err(error), _) => Err(anyhow::anyhow!("exiting: {error}")),
             (Ok(()), losses) if !losses.is_empty() => Err(anyhow::anyhow!("exiting: the shutdown {}", short_list(&losses))),

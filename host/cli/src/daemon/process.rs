@@ -58,7 +58,10 @@ impl Process {
             event_metrics: Mutex::default(),
             loading: Mutex::new(loading.map(|it| it.name.clone()).collect()),
             activity: Notify::new(),
-            watcher: args.watch.then(Watcher::default).inspect(|watcher| watcher.add(manifest)),
+            watcher: args.watch.then(Watcher::default).inspect(|watcher| {
+                watcher.add(manifest);
+                watcher.add_files(args.system.variables.env_file.iter());
+            }),
             reload_requested: Notify::new(),
             reload_failure: Mutex::new(None),
             host: OnceLock::new(),

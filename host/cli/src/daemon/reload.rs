@@ -1,19 +1,21 @@
 //! A reload, whether `ctl`, SIGHUP or `--watch` asks for it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, SystemState};
+use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, System, SystemState};
 use cotillion_runtime::{Diagnostic, ReloadError, Reloaded, Reloading};
 use tracing::{Level, info};
 
+use super::dev::Builder;
 use super::process::Process;
 use crate::output::text::short_list;
 use crate::telemetry::systemd;
 
 /// Reloads on each SIGHUP or change. Those that come during a start or a reload make one more, after it.
-pub async fn on_request(process: Arc<Process>) {
-    let Some(host) = process.host() else { return };
+pub async fn on_request(process: &Arc<Process>, mut builder: Option<Builder>) -> Infallible {
+    let Some(host) = process.host() else { return std::future::pending().await };
     _ = host.system().warmed().await;
     loop {
         match &process.watcher {
@@ -23,9 +25,20 @@ pub async fn on_request(process: Arc<Process>) {
             },
             None => process.reload_requested.notified().await,
         }
+        if let Some(builder) = &mut builder
+            && !builder.catch_up(process).await
+        {
+            info!("the last good version stays; waiting for a change");
+            continue;
+        }
         let (turn, process) = (host.next_reload(None).await, process.clone());
         // The outcome is in the log. The next reload need not wait for this one's old versions to drain.
-        tokio::spawn(async move { reload(&process, turn).await });
+        tokio::spawn(async move {
+            // In `dev`, a start that fails does not end the process, and the next edit tries again.
+            if reload(&process, turn).await.is_ok() && process.args.is_dev {
+                drop(process.system().filter(|it| it.state() == SystemState::Stopped).map(System::start));
+            }
+        });
     }
 }
 

@@ -34,6 +34,10 @@ pub struct Manifest {
     pub folder: PathBuf,
     /// Made by [`Manifest::for_wasm`]. Its one component has a `listen`, which applies only if it serves HTTP.
     pub lone: bool,
+    /// An import that no component exports traps when it is called, and is no error before. It is false when read.
+    pub is_trial: bool,
+    /// What is valid in its text, but is probably a mistake.
+    pub warnings: Vec<Diagnostic>,
     /// `system.timeouts`.
     pub timeouts: Timeouts,
     /// `system.order`. The top is always a sequence.
@@ -95,6 +99,8 @@ impl Manifest {
             path: None,
             folder: cx.folder.to_owned(),
             lone: false,
+            is_trial: false,
+            warnings: cx.warnings.take(),
             timeouts: system.timeouts,
             components: arrange(&order, tables),
             order,

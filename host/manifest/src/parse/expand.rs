@@ -40,6 +40,8 @@ pub struct Inputs {
     pub required_variables: BTreeSet<String>,
     /// Those that it names in `config`, `env` or `args`.
     pub secret_variables: BTreeSet<String>,
+    /// The values of those that are set, and that it names anywhere else.
+    pub values: BTreeMap<String, Secret>,
     /// The files of `{ file = … }` values.
     pub files: BTreeSet<PathBuf>,
 }
@@ -141,9 +143,7 @@ impl Node<'_> {
     fn variable(&self, reference: &str, usage: Use) -> Result<String> {
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !is_name {
+        if !is_variable_name(name) {
             return Err(self.error("what follows `${` is not the name of a variable").help(LITERAL_HELP));
         }
         if default.is_some_and(|default| default.contains("${")) {
@@ -155,6 +155,10 @@ impl Node<'_> {
             Some(variables) => variables.get(name).cloned().ok_or(VarError::NotPresent),
             None => env::var(name),
         };
+        let value = value.or_else(|error| self.cx.options.from_files.get(name).cloned().ok_or(error));
+        if let (Ok(value), Use::Plain) = (&value, usage) {
+            self.cx.expanded.borrow_mut().inputs.values.entry(name.to_owned()).or_insert_with(|| Secret(value.clone()));
+        }
         match (value, default) {
             (Ok(value), Some(default)) if value.is_empty() => Ok(default.to_owned()),
             (Err(VarError::NotPresent), Some(default)) => Ok(default.to_owned()),
@@ -181,6 +185,10 @@ impl Node<'_> {
         }
         Ok(())
     }
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Reads UTF-8, and no further than `limit` bytes into an endless file.

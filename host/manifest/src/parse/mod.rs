@@ -15,7 +15,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::DeValue;
 
-pub use expand::{Expanded, Inputs, Secret, read_text};
+pub use expand::{Expanded, Inputs, Secret, is_variable_name, read_text};
 pub use node::Node;
 pub use value::Value;
 
@@ -27,6 +27,8 @@ use crate::source::Source;
 pub struct Options {
     pub natives: BTreeSet<String>,
     pub variables: Option<HashMap<String, String>>,
+    /// For variables that are not set otherwise.
+    pub from_files: HashMap<String, String>,
     pub skip_secrets: bool,
     /// The text is a stranger's, so it reaches no variable and no file.
     pub is_literal: bool,
@@ -39,6 +41,7 @@ pub struct Context<'a> {
     pub source: Arc<Source>,
     pub document: &'a Spanned<DeValue<'a>>,
     pub errors: RefCell<Vec<Diagnostic>>,
+    pub warnings: RefCell<Vec<Diagnostic>>,
     pub expanded: RefCell<Expanded>,
 }
 

@@ -8,10 +8,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::Node;
-use crate::diagnostic::Result;
+use crate::diagnostic::{MOST_SHOWN, Result};
 
 /// Short enough that deadlines can be summed and added to any instant.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+/// A bare number up to this is more often meant as seconds.
+const LIKELY_SECONDS: f64 = 120.0;
 const MAX_SIZE: u64 = 1 << 40;
 
 impl Node<'_> {
@@ -38,7 +40,17 @@ impl Node<'_> {
 
     pub fn duration(&self) -> Result<Duration> {
         let what = r#"a duration of up to 365 days: a number of milliseconds, or a string such as "1.5s""#;
-        self.word(what, |word| duration(word).filter(|duration| *duration <= MAX_DURATION))
+        let read = |word: &str| Some((duration(word).filter(|it| *it <= MAX_DURATION)?, word.parse::<f64>().ok()));
+        let (duration, bare) = self.word(what, read)?;
+        let mut warnings = self.cx.warnings.borrow_mut();
+        if let Some(number) = bare.filter(|it| *it > 0.0 && *it <= LIKELY_SECONDS && warnings.len() < MOST_SHOWN) {
+            let message = format!("`{}` is {number} milliseconds, since it has no unit", self.key);
+            let warning = self.error(message).help(format!(r#"write "{number}s" for seconds, or else "{number}ms""#));
+            if warnings.iter().all(|it| (it.line(), it.message()) != (warning.line(), warning.message())) {
+                warnings.push(warning.warning());
+            }
+        }
+        Ok(duration)
     }
 
     pub fn positive_duration(&self) -> Result<Duration> {

@@ -72,6 +72,8 @@ table! {
         [alone] limits: Limits;
         /// Trust for `allow.http` and `wasi:tls`.
         tls: Tls;
+        /// How `build` and `dev` make its `wasm`. `run` never does.
+        [alone] build: Option<Build>;
     }
 }
 
@@ -355,4 +357,22 @@ table! {
         /// A PEM file of certificate authorities.
         ca: Option<PathBuf>;
     }
+}
+
+table! {
+    /// How a component is built.
+    #[derive(Eq)]
+    pub struct Build {
+        /// For `sh`, in the manifest's folder.
+        [required] command: String;
+        /// The files and folders whose changes make `dev` run it again. `*.py` is each such file in its folder, or below.
+        watch: Vec<PathBuf>;
+    } then check_build
+}
+
+fn check_build(build: &mut Build, table: &Node<'_>) -> Result<()> {
+    if build.command.trim().is_empty() {
+        return Err(table.key_error("`build` has no `command`").help(r#"write `build = { command = "./build.sh" }`"#));
+    }
+    Ok(())
 }

@@ -32,7 +32,8 @@ pub enum CallError {
     NotCallable,
 }
 
-/// Why the host could get no answer to a call. The text names the callee, and holds nothing that the callee wrote.
+/// Why the host could get no answer to a call. The text names the callee, and holds nothing that the callee wrote,
+/// unless it is the callee that says it has [failed](Self::failed).
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
 pub(crate) struct Unanswered {
@@ -43,6 +44,10 @@ pub(crate) struct Unanswered {
 impl Unanswered {
     pub fn unavailable(text: String) -> Self {
         Self { failure: Failure::Unavailable, text }
+    }
+
+    pub fn failed(text: Box<str>) -> Self {
+        Self { failure: Failure::Failed, text: text.into() }
     }
 
     pub fn refused(callee: &Definition, refusal: Refusal) -> Self {
@@ -114,6 +119,7 @@ impl From<CallError> for String {
 impl From<Unanswered> for CallError {
     fn from(Unanswered { failure, text }: Unanswered) -> Self {
         match failure {
+            Failure::Failed => Self::Failed(text),
             Failure::Unavailable => Self::Unavailable(text),
             Failure::Crashed => Self::Crashed(text),
             Failure::TimedOut => Self::TimedOut,

@@ -13,7 +13,7 @@ use crate::error::LoadError;
 use crate::instance::{StoreData, Template};
 use crate::link::define_interface;
 use crate::plan::Blueprint;
-use crate::program::{Flavor, Program};
+use crate::program::{Flavor, Program, libraries};
 
 #[derive(Default)]
 pub(super) struct Linkers {
@@ -49,8 +49,7 @@ impl Platform {
             return Ok(template);
         }
         let link = || {
-            let linker =
-                self.linker_for(program, &key.1, if program.is_async { Flavor::Async } else { Flavor::Plain })?;
+            let linker = self.linker_for(program, &key.1, Flavor::of(program.is_async))?;
             let recycling = program.recycled.as_ref().map(|_| self.linker_for(program, &key.1, Flavor::Recycling));
             Template::new(program.clone(), &linker, recycling.transpose()?.as_deref())
         };
@@ -73,6 +72,9 @@ impl Platform {
         flavor: Flavor,
     ) -> wasmtime::Result<Cow<'_, Linker<StoreData>>> {
         let mut linker = Cow::Borrowed(self.linker(flavor)?);
+        for (place, library) in program.libraries.iter().enumerate() {
+            linker.to_mut().root().module(&libraries::import_name(place), library)?;
+        }
         let from_host = program.imports.iter().filter(|import| self.provides(import.name.base()));
         let mut resources = from_host.flat_map(|import| import.resources.values().copied()).collect();
         for import in &program.imports {

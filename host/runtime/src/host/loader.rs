@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt, stream};
 use indexmap::IndexMap;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::linker::Linkers;
 use super::{Inspection, Plan};
 use crate::error::LoadError;
 use crate::extensions::lifecycle::Lifecycle;
+use crate::extensions::outcome::Outcome;
 use crate::extensions::plugins::Plugins;
 use crate::extensions::stores;
 use crate::extensions::wasi::Wasi;
@@ -23,7 +23,9 @@ use crate::instance::{AnyExtension, Extension};
 use crate::link::{AnyProvider, Provider};
 use crate::manifest::{self, Cpu, Diagnostic, Manifest, Wasm};
 use crate::plan::{Code, Kind, diagnose};
-use crate::program::{Cache, Compiler, Engines, Flavor, Location, Options, Program, Source, Toolchain, compile_slots};
+use crate::program::{
+    Cache, Compiler, Engines, Flavor, Location, Options, Program, Shared, Source, Toolchain, compile_slots,
+};
 use crate::telemetry::Secrets;
 use crate::triggers::http::Ports;
 
@@ -162,8 +164,7 @@ pub(super) struct Platform {
     pub secrets: Arc<Secrets>,
     /// 0 while there is no admin listener.
     pub admin_port: Arc<AtomicU16>,
-    /// Each is locked while it is compiled, so that two files with one content are compiled once.
-    by_digest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Weak<Program>>>>>,
+    by_digest: Shared<Program>,
 }
 
 /// Diagnostics, each with the component that it is about.
@@ -190,18 +191,19 @@ impl Platform {
     pub fn new(loader: &Loader, settings: manifest::Engine) -> Arc<Self> {
         let (admin_port, cache) = (Arc::<AtomicU16>::default(), Cache::new(loader.cache_dir.join("compiled")));
         let wasi = Wasi { admin_port: admin_port.clone() };
-        let own: [Arc<dyn AnyExtension>; _] = [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Plugins)];
+        let own: [Arc<dyn AnyExtension>; _] =
+            [Arc::new(wasi), Arc::new(Lifecycle), Arc::new(Plugins), Arc::new(Outcome)];
         let manifest::Engine { reservation, compile_memory, cpu, .. } = settings;
         let engines = Engines::new(Options { reservation, is_portable: cpu == Cpu::Baseline, compile_memory });
         let platform = Arc::new(Self {
             loader: loader.clone(),
-            toolchain: Arc::new(Toolchain { engines, cache, compiler: loader.compiler.clone() }),
+            toolchain: Arc::new(Toolchain::new(engines, cache, loader.compiler.clone())),
             extensions: own.into_iter().chain(loader.extensions.clone()).collect(),
             linkers: Linkers::default(),
             ports: Ports::default(),
             secrets: Arc::default(),
             admin_port,
-            by_digest: Mutex::default(),
+            by_digest: Shared::default(),
         });
         // This takes as long as reading several components, so it is done meanwhile. They report any error.
         let early = platform.clone();
@@ -269,30 +271,16 @@ impl Platform {
         limits: (Duration, &Semaphore),
         progress: &(dyn Fn(Progress<'_>) + Send + Sync),
     ) -> Result<Arc<Program>, LoadError> {
-        let slot = self.slot(&source.sha256);
-        let mut slot = slot.lock().await;
-        if let Some(program) = slot.upgrade() {
-            return Ok(program);
-        }
-        progress(Progress::Compiling { component });
-        let began = Instant::now();
-        let is_short_lived = |program: &Program| Kind::of(program, None).is_some_and(Kind::is_per_request);
-        let (program, cached) = self.toolchain.program(source, limits, is_short_lived).await?;
-        progress(Progress::Compiled { component, cached, duration: began.elapsed() });
-        let program = Arc::new(program);
-        *slot = Arc::downgrade(&program);
-        Ok(program)
-    }
-
-    fn slot(&self, sha256: &str) -> Arc<tokio::sync::Mutex<Weak<Program>>> {
-        let mut slots = self.by_digest.lock();
-        if slots.len() == slots.capacity() {
-            slots
-                .retain(|_, slot| Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.strong_count() > 0));
-            let used = slots.len();
-            slots.reserve(used);
-        }
-        slots.entry(sha256.to_owned()).or_default().clone()
+        let sha256 = source.sha256.clone();
+        let make = async {
+            progress(Progress::Compiling { component });
+            let began = Instant::now();
+            let is_short_lived = |program: &Program| Kind::of(program, None).is_some_and(Kind::is_per_request);
+            let (program, cached) = self.toolchain.program(source, limits, is_short_lived).await?;
+            progress(Progress::Compiled { component, cached, duration: began.elapsed() });
+            Ok(program)
+        };
+        self.by_digest.get_or_make(&sha256, make).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Puts the layers together: from a manifest to a plan, and from that to a running system.
 
+mod call;
 mod inspection;
 mod job;
 mod linker;

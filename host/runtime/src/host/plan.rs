@@ -131,7 +131,7 @@ impl Plan {
         self.entries.values().map(|it| &it.definition.blueprint.planned)
     }
 
-    /// What is allowed, but is probably a mistake.
+    /// What is allowed, but is probably a mistake. One that is sure to fail a start is an error, not a warning.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }

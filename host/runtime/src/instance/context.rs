@@ -33,6 +33,8 @@ pub(crate) struct CallContext {
     pub task: u64,
     /// It has asked to reserve its instance.
     pub has_reserved: bool,
+    /// The guest has said that it failed, so what it returns is not its answer.
+    pub failure: Option<Box<str>>,
     pub holdings: Option<Box<dyn Holdings>>,
     /// That of the HTTP request which began its chain.
     pub scope: Option<Arc<Scope>>,
@@ -121,7 +123,7 @@ pub(crate) trait Holdings: Any + Send + Sync {
 impl CallContext {
     #[inline]
     pub fn new(kind: Kind, name: &'static str, deadline: Deadline, trace: Trace) -> Box<Self> {
-        let (due, caller, operation, reservations, holdings, scope) = Default::default();
+        let (due, caller, operation, reservations, failure, holdings, scope) = Default::default();
         Box::new(Self {
             kind,
             subject: Subject::Named(name),
@@ -134,6 +136,7 @@ impl CallContext {
             reservations,
             task: 1,
             has_reserved: false,
+            failure,
             holdings,
             scope,
         })

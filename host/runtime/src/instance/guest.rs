@@ -3,7 +3,9 @@
 use std::mem::{replace, swap};
 
 use futures::future::{BoxFuture, OptionFuture};
-use wasmtime::component::{self, Accessor, AccessorTask, ComponentNamedList, Lift, Lower, ResourceAny};
+use wasmtime::component::{
+    self, Accessor, AccessorTask, ComponentNamedList, GuestTaskId, Lift, Lower, ResourceAny, Val,
+};
 use wasmtime::{AsContextMut, Result, StoreContextMut, bail};
 
 use super::{CallContext, Export, Instance, Linkable, StoreData};
@@ -127,6 +129,24 @@ impl<'a> Guest<'a> {
         }
     }
 
+    /// Calls a function with wasmtime's own values, which are slow but can be parsed and printed.
+    pub async fn call_untyped(&mut self, function: &Linkable, params: &[Val], results: &mut [Val]) -> Result<()> {
+        let (exports, is_recycled) = (self.exports, self.is_recycled);
+        let function = self.with(|store, _| function.untyped(store, exports, is_recycled))?;
+        match &mut self.access {
+            Access::Whole(store) => {
+                swap(&mut store.data_mut().call, &mut self.call);
+                let result = function.call_async(&mut *store, params, results).await;
+                swap(&mut store.data_mut().call, &mut self.call);
+                result
+            }
+            &mut Access::Shared(accessor) => {
+                let call = self.with(move |store, _| function.start_call_concurrent(store, params, results))?;
+                self.as_task(call.task(), function.finish_call_concurrent(accessor, call)).await
+            }
+        }
+    }
+
     /// Runs a resource's destructor.
     pub async fn destroy(&mut self, resource: ResourceAny) -> Result<()> {
         let Access::Whole(store) = &mut self.access else { bail!("a destructor needs the whole store") };
@@ -190,14 +210,17 @@ impl<'a> Guest<'a> {
         R: ComponentNamedList + Lift + 'static,
     {
         let exports = self.exports;
-        let (function, call) = self.with(|mut store, context| {
+        let (function, call) = self.with(|mut store, _| {
             let function = export.of(&mut store, exports, false)?;
-            let call = function.start_call_concurrent(&mut store, params)?;
-            store.data_mut().calls.insert(call.task(), replace(context, CallContext::background()));
-            wasmtime::error::Ok((function, call))
+            wasmtime::error::Ok((function, function.start_call_concurrent(&mut store, params)?))
         })?;
-        let task = call.task();
-        let result = function.finish_call_concurrent(accessor, call).await;
+        self.as_task(call.task(), function.finish_call_concurrent(accessor, call)).await
+    }
+
+    /// Keeps the call's context in the store, under a task that has not run yet, until that has finished.
+    async fn as_task<T>(&mut self, task: GuestTaskId, finish: impl Future<Output = T>) -> T {
+        self.with(|mut store, call| store.data_mut().calls.insert(task, replace(call, CallContext::background())));
+        let result = finish.await;
         self.with(|mut store, call| {
             *call = store.data_mut().calls.remove(&task).unwrap_or_else(CallContext::background);
         });

@@ -31,7 +31,7 @@ impl GuestStore {
         let room = template.program.recycled.as_ref().filter(|_| instance.is_fresh);
         let place = room.and_then(|(_, room)| room.clone().try_acquire_owned().ok());
         let pre = template.recycled.as_ref().filter(|_| place.is_some()).unwrap_or(&template.pre);
-        let mut store = new_store(instance, pre.engine(), template.program.footprint).map_err(|error| {
+        let mut store = new_store(instance, pre.engine(), template.program.footprint.unseen).map_err(|error| {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
             instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;

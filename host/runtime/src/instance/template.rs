@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wasmtime::component::types::{self, ComponentItem};
 use wasmtime::component::{
-    ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Linker, Lower, TypedFunc,
+    ComponentExportIndex, ComponentNamedList, Func, Instance, InstancePre, Lift, Linker, Lower, TypedFunc,
 };
 use wasmtime::error::Context;
 use wasmtime::{AsContextMut, Result, bail};
@@ -101,7 +101,7 @@ impl Template {
 fn indexes(program: &Program, interface: &str, function: &str) -> Result<[ComponentExportIndex; 2]> {
     let recycled = program.recycled.as_ref().map_or(&program.component, |(component, _)| component);
     let [usual, recycled] = [&program.component, recycled]
-        .map(|it| it.get_export_index(Some(&it.get_export_index(None, interface)?), function));
+        .map(|it| it.get_export_index(it.get_export_index(None, interface).as_ref(), function));
     usual.zip(recycled).map(Into::into).with_context(|| format!("cannot find `{function}` in {interface}"))
 }
 
@@ -125,6 +125,10 @@ impl<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift> Export<P, R> {
 }
 
 impl Linkable {
+    pub(super) fn untyped(&self, store: impl AsContextMut, instance: Instance, is_recycled: bool) -> Result<Func> {
+        instance.get_func(store, self.indexes[usize::from(is_recycled)]).context("an export is from another component")
+    }
+
     /// A plain function returns more than one value through memory, so there 17 stands for any such count.
     pub(super) fn export<const FLAT: usize>(&self) -> Export<Arguments, Values<FLAT>> {
         assert!(FLAT == self.results || self.results > 1 && FLAT == 17);

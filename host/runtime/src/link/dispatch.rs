@@ -11,7 +11,7 @@ use crate::component::{Unanswered, answer, run};
 use crate::instance::{CallContext, Definition, Lease, Subject};
 use crate::plan::fits_dispatch;
 use crate::program::Interface;
-use crate::sets;
+use crate::sets::{self, PluginSet};
 use crate::value::{Failure, Message};
 
 /// A member forgets where it found its callers' functions when it has so many, since reloads leave old ones there.
@@ -46,7 +46,7 @@ impl Dispatch {
             .filter(|_| arguments.size <= limit)
             .ok_or_else(|| Unanswered::too_large(set, limit))?;
         let measure = Measure::begin(set, &mut context, || format!("{}.{}", self.export, self.functions[function].1));
-        let (_set, member, lease) = match sets::enter(set, name, &mut context).await {
+        let (set, member, lease) = match sets::enter(set, name, &mut context).await {
             Ok(entered) => entered,
             Err((counters, unanswered)) => {
                 let outcome = Err(unanswered);
@@ -62,8 +62,12 @@ impl Dispatch {
             Some(function) => {
                 context.subject = Subject::Function(function);
                 let delivery = Delivery { function, arguments, reservation: None };
-                match answer(&member, lease, context, |lease, call| run(lease, call, delivery)).await {
+                match answer(&member, lease, context, |lease, call| run(lease, call, delivery)).await.flatten() {
                     Ok(result) if result.size > limit => Err(Unanswered::too_large(&member, limit)),
+                    Err(failed) if failed.failure == Failure::Failed => {
+                        PluginSet::of(&set.instance.definition).note_failed_call(&member, &failed.text);
+                        Err(failed)
+                    }
                     result => result.map(Message::into_ok),
                 }
             }

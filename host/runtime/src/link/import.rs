@@ -30,7 +30,7 @@ pub(crate) fn define_interface(
             })?;
         }
     }
-    let Some((link, native)) = link else { return Ok(()) };
+    let Some((link, native)) = link else { return define_unprovided(linker, interface) };
     for (function, (name, ty)) in interface.functions.iter().enumerate() {
         if let Some(native) = native {
             native.define(linker, &interface.name, name, link, ty.async_())?;
@@ -45,6 +45,18 @@ pub(crate) fn define_interface(
         })?;
     }
     Ok(())
+}
+
+/// Only a trial links such an import.
+fn define_unprovided(linker: &mut LinkerInstance<'_, StoreData>, interface: &Interface) -> Result<()> {
+    interface.functions.iter().try_for_each(|(name, ty)| {
+        let message = format!("called `{name}` of {}, which no component provides", interface.name);
+        let trap = move || Err(wasmtime::Error::msg(message.clone()));
+        match ty.async_() {
+            true => linker.func_new_concurrent(name, move |_, _, _, _| Box::pin(std::future::ready(trap()))),
+            false => linker.func_new(name, move |_, _, _, _| trap()),
+        }
+    })
 }
 
 fn define<const PARAMS: usize, const RESULTS: usize>(

@@ -65,7 +65,7 @@ impl Call {
             let limit = message_limit(callee, &context);
             context.subject = Subject::Function(function);
             let delivery = Delivery { function, arguments, reservation };
-            match answer(&provider, lease, context, |lease, call| run(lease, call, delivery)).await {
+            match answer(&provider, lease, context, |lease, call| run(lease, call, delivery)).await.flatten() {
                 Ok(result) if result.size > limit => Err(Unanswered::too_large(&provider, limit)),
                 result => result,
             }
@@ -82,8 +82,8 @@ pub(super) struct Delivery {
     pub reservation: Option<Use>,
 }
 
-impl Job<Message<Passed>> for Delivery {
-    async fn run(self, guest: &mut Guest<'_>) -> Result<Message<Passed>> {
+impl Job<Result<Message<Passed>, Unanswered>> for Delivery {
+    async fn run(self, guest: &mut Guest<'_>) -> Result<Result<Message<Passed>, Unanswered>> {
         let (template, mut borrowed) = (guest.instance.definition.template.as_ref(), Borrowed::default());
         let function = &template.context("a guest has a template")?.functions[self.function];
         let arguments = guest.with(|mut store, call| {
@@ -91,7 +91,10 @@ impl Job<Message<Passed>> for Delivery {
             bring_in(store.data_mut(), call, self.arguments, &mut borrowed)
         })?;
         let result = guest.call_linked(function, arguments).await?;
-        guest.with(|mut store, call| take_out(store.data_mut(), call, result, &borrowed, self.reservation))
+        guest.with(|mut store, call| {
+            let result = take_out(store.data_mut(), call, result, &borrowed, self.reservation)?;
+            Ok(call.failure.take().map_or(Ok(result), |text| Err(Unanswered::failed(text))))
+        })
     }
 }
 

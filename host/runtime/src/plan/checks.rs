@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Blueprint, CALLABLE, Code, HANDLER, Kind, Planned, RUN, WORKER, diagnose, needs};
+use bytesize::ByteSize;
+
+use super::{Blueprint, CALLABLE, Code, HANDLER, Kind, OUTCOME, Planned, RUN, WORKER, diagnose, needs};
 use crate::error::LoadError;
 use crate::manifest::{Diagnostic, Manifest, Recycle, Settings};
 
@@ -44,11 +46,24 @@ pub(crate) fn warnings<'a>(
     let links = components.clone().flat_map(|blueprint| &blueprint.planned.links);
     let providers: HashSet<_> = links.map(|link| link.provider.as_str()).collect();
     let routed: HashSet<_> = manifest.listeners.values().flat_map(|it| &it.routes).map(|route| &route.to).collect();
-    let mut warnings = Vec::new();
-    for Blueprint { planned: Planned { name, kind, listen, is_async, .. }, settings, code, .. } in components {
+    let mut warnings = manifest.warnings.clone();
+    for Blueprint { planned: Planned { name, kind, listen, is_async, .. }, settings, code, unlinked, .. } in components
+    {
         let Some(program) = code.program() else { continue };
+        if program.footprint.memory > settings.limits.memory {
+            let (need, most) = (ByteSize(program.footprint.memory), ByteSize(settings.limits.memory));
+            let error =
+                LoadError::new(format!("{name} starts with {need} of memory, over its `limits.memory` of {most}"));
+            let error = diagnose(manifest, name, error.key("limits.memory").help("raise the limit, with room to grow"));
+            warnings.push(if settings.critical { error } else { error.warning() });
+        }
         let mut warn = |error| warnings.push(diagnose(manifest, name, error).warning());
-        for need in needs(program).filter(|need| !(need.is_granted)(&settings.allow)) {
+        for import in unlinked {
+            warn(LoadError::new(format!("{name} imports {import}, which nothing provides, so a call to it will trap")));
+        }
+        // An interpreter imports all that any program might use.
+        let is_script = !program.libraries.is_empty() || program.imports.iter().any(|it| it.name.base() == OUTCOME);
+        for need in needs(program).filter(|need| !is_script && !(need.is_granted)(&settings.allow)) {
             let message = format!("{name} imports {}, but has no `{}`", need.what, need.keys.join("` or `"));
             warn(LoadError::new(message).help(format!("if it uses that, add a line such as `{}`", need.example)));
         }
@@ -61,7 +76,7 @@ pub(crate) fn warnings<'a>(
                     .help("add `instances = 8`, unless its state must be in one place"),
             );
         }
-        if !is_served && matches!(kind, Kind::Handler | Kind::WarmHandler) {
+        if !is_served && (*kind == Kind::Handler || kind.takes_calls()) && program.exports_any(HANDLER) {
             let message = format!("{name} is an HTTP handler, but has no `listen`");
             warn(LoadError::new(message).help("add `listen = \"127.0.0.1:8080\"`"));
         }

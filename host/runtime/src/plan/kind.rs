@@ -40,6 +40,9 @@ pub(crate) const HOOKS: &[&str] = &["cotillion:lifecycle/hooks@0.1.0", "cotillio
 pub(crate) const HANDLER: &[&str] = &["wasi:http/handler@0.3.0", "wasi:http/incoming-handler@0.2.0"];
 pub(crate) const RUN: &[&str] = &["wasi:cli/run@0.3.0", "wasi:cli/run@0.2.0"];
 
+/// The bindings of script guests import this.
+pub(crate) const OUTCOME: &str = "cotillion:call/outcome";
+
 impl Kind {
     /// `None` if nothing that it exports could be used.
     pub(crate) fn of(program: &Program, settings: Option<&Settings>) -> Option<Self> {

@@ -63,7 +63,13 @@ impl<'a> Resolver<'a> {
         if self.manifest.lone && !program.is_some_and(|program| program.exports_any(HANDLER)) {
             settings.listen = None;
         }
-        let (mut origins, imports) = split_imports(code, self.is_hosts);
+        let (mut origins, mut imports) = split_imports(code, self.is_hosts);
+        let is_unprovided = |it: &mut &Interface| {
+            let has_provider =
+                self.exporters.contains_key(it.name.base()) || chosen_link(&settings, &it.name).is_some();
+            self.manifest.is_trial && !has_provider && !it.functions.is_empty()
+        };
+        let unlinked = imports.extract_if(.., is_unprovided).map(|it| it.name.to_string()).collect();
         let resolved = match settings.set() {
             Some(set) => {
                 self.offers(name, &settings, set).map(|all| (all.iter().map(sets::Offer::link).collect(), all))
@@ -75,7 +81,7 @@ impl<'a> Resolver<'a> {
             (Ok(((links, natives), offers)), Ok(kind)) => {
                 let (sha256, is_async) = program.map(|it| (it.sha256.clone(), it.is_async)).unwrap_or_default();
                 let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: settings.listen, links };
-                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives, offers })
+                Ok(Blueprint { planned, settings: Arc::new(settings), code: code.clone(), natives, offers, unlinked })
             }
             (links, kind) => Err(links.err().into_iter().chain(kind.err()).collect()),
         }

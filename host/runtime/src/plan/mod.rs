@@ -16,7 +16,7 @@ use serde::Serialize;
 pub(crate) use checks::warnings;
 pub(crate) use grants::needs;
 pub use kind::Kind;
-pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, RUN, WORKER};
+pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, OUTCOME, RUN, WORKER};
 pub(crate) use links::Resolver;
 pub(crate) use sets::{Offer, admit, fits_dispatch};
 pub(crate) use writes::{exposed_files, shared_sets, unsafe_writes};
@@ -107,6 +107,8 @@ pub(crate) struct Blueprint {
     pub natives: Vec<Option<String>>,
     /// For a set, what its members may import.
     pub offers: Vec<Offer>,
+    /// In a trial, the imports that nothing provides.
+    pub unlinked: Vec<String>,
 }
 
 impl Blueprint {

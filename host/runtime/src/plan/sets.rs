@@ -150,7 +150,7 @@ pub(crate) fn admit<'a>(
     };
     let (sha256, is_async) = (program.sha256.clone(), program.is_async);
     let planned = Planned { name: name.to_owned(), kind, sha256, is_async, listen: None, links };
-    Ok(Blueprint { planned, settings: Arc::new(settings), code, natives, offers: Vec::new() })
+    Ok(Blueprint { planned, settings: Arc::new(settings), code, natives, offers: Vec::new(), unlinked: Vec::new() })
 }
 
 /// A member may lack any function that a caller wants, but must not have it with other types.

@@ -8,13 +8,32 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
-use super::{Engines, Flavor, footprint};
+use super::libraries::{self, Library};
+use super::{Engines, Flavor, Footprint};
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
-/// Wasmtime's serialized code, then the footprint in 8 bytes, then a byte that says whether it is async.
+/// Wasmtime's serialized code, then its [`Facts`] in JSON, then the length of that in 4 bytes.
 /// The host runs it as native code, so only [`compile`](Self::compile) may be the origin of these bytes.
 pub(super) struct Artifact(pub Vec<u8>);
+
+/// What is compiled.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Unit {
+    Component,
+    /// One of a component's libraries, for the same engine as the component.
+    Library {
+        is_async: bool,
+    },
+}
+
+/// What only the compiler's reading of a component shows.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Facts {
+    pub is_async: bool,
+    pub footprint: Footprint,
+    pub libraries: Vec<Library>,
+}
 
 /// Why a file gives no code.
 #[derive(Serialize, Deserialize)]
@@ -38,42 +57,56 @@ impl From<wasmtime::Error> for Rejection {
 
 impl Artifact {
     /// It is part of the name of each entry in the cache.
-    pub const FORMAT: u32 = 2;
+    pub const FORMAT: u32 = 3;
 
-    pub fn compile(engines: &Engines, file: &[u8]) -> Result<Self, Rejection> {
-        let binary = binary(file)?;
-        let compile = |flavor| Component::from_binary(engines.get(flavor)?, &binary);
-        // What needs the async engine either fails quickly in the plain one, or says so in its names.
-        let plain = compile(Flavor::Plain).ok().filter(|component| !names_async(component));
-        let is_async = plain.is_none();
-        let mut bytes = plain.map_or_else(|| compile(Flavor::Async), Ok)?.serialize()?;
-        bytes.extend(footprint::of(&binary).map_err(wasmtime::Error::new)?.to_le_bytes());
-        bytes.push(is_async.into());
+    pub fn compile(engines: &Engines, file: &[u8], unit: Unit) -> Result<Self, Rejection> {
+        let (mut bytes, facts) = match unit {
+            Unit::Component => compile_component(engines, file)?,
+            Unit::Library { is_async } => {
+                (engines.get(Flavor::of(is_async))?.precompile_module(file)?, Facts::default())
+            }
+        };
+        let facts = serde_json::json!(facts).to_string();
+        bytes.extend(facts.bytes().chain((facts.len() as u32).to_le_bytes()));
         Ok(Self(bytes))
     }
 
-    fn parts(&self) -> (&[u8], u64, bool) {
-        let (code, [footprint @ .., is_async]) = self.0.split_last_chunk::<9>().unwrap_or((&[], &[0; 9]));
-        (code, u64::from_le_bytes(*footprint), *is_async != 0)
+    fn parts(&self) -> (&[u8], &[u8]) {
+        let (rest, length) = self.0.split_last_chunk().unwrap_or((&[], &[0; 4]));
+        rest.split_at(rest.len().saturating_sub(u32::from_le_bytes(*length) as usize))
     }
 
-    pub fn footprint(&self) -> u64 {
-        self.parts().1
+    pub fn facts(&self) -> wasmtime::Result<Facts> {
+        Ok(serde_json::from_slice(self.parts().1)?)
     }
 
-    pub fn is_async(&self) -> bool {
-        self.parts().2
-    }
-
-    /// The code is copied, so nothing that happens to its file later can reach a running host.
-    pub fn load(&self, engine: &Engine) -> wasmtime::Result<Component> {
+    /// `deserialize` is that of `Component` or of `Module`. It copies the code, so nothing that happens to the file
+    /// later can reach a running host.
+    pub fn load<'a, T>(
+        &'a self,
+        engine: &Engine,
+        deserialize: unsafe fn(&Engine, &'a [u8]) -> wasmtime::Result<T>,
+    ) -> wasmtime::Result<T> {
         #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
         // SAFETY: The bytes are from `compile`: in this process, in its child, or by way of a cache entry whose checksum
         // holds and which only this user or root can have written.
         unsafe {
-            Component::deserialize(engine, self.parts().0)
+            deserialize(engine, self.parts().0)
         }
     }
+}
+
+fn compile_component(engines: &Engines, file: &[u8]) -> Result<(Vec<u8>, Facts), Rejection> {
+    let binary = binary(file)?;
+    // A library is known by its place in the file, which one in text does not have.
+    let (rest, libraries) = libraries::split(file).unzip();
+    let compile = |flavor| Component::from_binary(engines.get(flavor)?, rest.as_deref().unwrap_or(&binary));
+    // What needs the async engine either fails quickly in the plain one, or says so in its names.
+    let plain = compile(Flavor::Plain).ok().filter(|component| !names_async(component));
+    let is_async = plain.is_none();
+    let code = plain.map_or_else(|| compile(Flavor::Async), Ok)?.serialize()?;
+    let footprint = Footprint::of(&binary).map_err(wasmtime::Error::new)?;
+    Ok((code, Facts { is_async, footprint, libraries: libraries.unwrap_or_default() }))
 }
 
 /// The binary form of a component.

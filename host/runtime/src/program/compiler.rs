@@ -6,7 +6,6 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
@@ -15,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::Engines;
-use super::artifact::{Artifact, Rejection};
+use super::artifact::{Artifact, Rejection, Unit};
 use super::engine::Options;
 
 /// The child's status when its output is a rejection.
@@ -30,12 +29,13 @@ pub(crate) struct Compiler(pub PathBuf, pub Vec<OsString>);
 #[derive(Serialize, Deserialize)]
 struct Header {
     options: Options,
+    unit: Unit,
     length: usize,
 }
 
 impl Compiler {
     /// Dropping the future kills the child.
-    pub(super) async fn run(&self, options: Options, file: &[u8], limit: Duration) -> Result<Artifact, Rejection> {
+    pub(super) async fn run(&self, options: Options, file: &[u8], unit: Unit) -> Result<Artifact, Rejection> {
         let failed = |error: io::Error| Rejection { problem: format!("cannot be compiled: {error}"), help: None };
         let mut command = Command::new(&self.0);
         // In a group of its own, it does not take a Ctrl-C that is meant for the host.
@@ -44,15 +44,10 @@ impl Compiler {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
         // The child ends when this closes, as it does if the host is killed.
         let mut input = child.stdin.take().expect("it is piped");
-        let header = format!("{}\n", serde_json::json!(Header { options, length: file.len() }));
+        let header = format!("{}\n", serde_json::json!(Header { options, unit, length: file.len() }));
         // If it dies before it has read all this, its status says why.
         let send = async { input.write_all(header.as_bytes()).await.and(input.write_all(file).await) };
-        let ended = tokio::time::timeout(limit, futures::future::join(send, child.wait_with_output())).await;
-        let (_, output) = ended.map_err(|_| {
-            let problem = format!("was not compiled within `limits.compile`, {}", humantime::format_duration(limit));
-            Rejection::new(problem, "if you trust it, raise that limit")
-        })?;
-        let output = output.map_err(failed)?;
+        let output = futures::future::join(send, child.wait_with_output()).await.1.map_err(failed)?;
         match output.status.code() {
             Some(0) => Ok(Artifact(output.stdout)),
             Some(code) if code == i32::from(REJECTED) => {
@@ -84,7 +79,7 @@ pub fn compile_for_parent() -> ExitCode {
 fn serve() -> io::Result<ExitCode> {
     let (mut line, mut output) = (String::new(), io::stdout().lock());
     io::stdin().lock().read_line(&mut line)?;
-    let Header { options, length } = serde_json::from_str(&line)?;
+    let Header { options, unit, length } = serde_json::from_str(&line)?;
     let limit = getrlimit(Resource::Data).current.unwrap_or(u64::MAX).min(options.compile_memory);
     setrlimit(Resource::Data, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
@@ -97,7 +92,7 @@ fn serve() -> io::Result<ExitCode> {
         _ = io::stdin().read(&mut [0]);
         std::process::exit(1)
     })?;
-    let (bytes, status) = match Artifact::compile(&Engines::new(options), &file) {
+    let (bytes, status) = match Artifact::compile(&Engines::new(options), &file, unit) {
         Ok(artifact) => (artifact.0, 0),
         Err(rejection) => (serde_json::to_vec(&rejection)?, REJECTED),
     };

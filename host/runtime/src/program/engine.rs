@@ -9,7 +9,7 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmFeatures, e
 use super::ticker;
 
 /// What a guest may use. Threads, garbage collection and 64-bit memories would each need limits of their own.
-const FEATURES: WasmFeatures = WasmFeatures::WASM2
+pub(super) const FEATURES: WasmFeatures = WasmFeatures::WASM2
     .difference(WasmFeatures::GC_TYPES)
     .union(WasmFeatures::COMPONENT_MODEL)
     .union(WasmFeatures::EXTENDED_CONST)
@@ -20,6 +20,12 @@ const FEATURES: WasmFeatures = WasmFeatures::WASM2
 
 /// With this much address space, a 32-bit memory needs no checks of its bounds.
 const FULL_RESERVATION: u64 = 4 << 30;
+
+/// An interpreter counts its depth by the stack in its own memory, and uses several times as much of this one.
+/// With less, deep recursion in Python would trap before it could raise an exception.
+const GUEST_STACK: usize = 4 << 20;
+/// What is left for host functions when a guest has used all of its own.
+const HOST_STACK: usize = 3 << 19;
 
 /// How many per-request instances at once can reuse the memory and stack of an earlier one.
 const RECYCLED: u32 = 128;
@@ -52,6 +58,12 @@ pub(crate) enum Flavor {
     Recycling,
 }
 
+impl Flavor {
+    pub fn of(is_async: bool) -> Self {
+        if is_async { Self::Async } else { Self::Plain }
+    }
+}
+
 impl Engines {
     pub fn new(options: Options) -> Self {
         Self { options, room: Arc::new(Semaphore::new(RECYCLED as usize)), engines: Default::default() }
@@ -71,6 +83,8 @@ impl Engines {
             .wasm_features(FEATURES, true)
             .wasm_component_model_async(is_async)
             .concurrency_support(is_async)
+            .max_wasm_stack(GUEST_STACK)
+            .async_stack_size(GUEST_STACK + HOST_STACK)
             .epoch_interruption(true)
             .native_unwind_info(false)
             .memory_reservation(reservation);

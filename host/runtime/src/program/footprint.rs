@@ -1,8 +1,9 @@
-//! What an instance takes of the host's memory that wasmtime's limiter does not see.
+//! What an instance takes of the host's memory from its start, some of which wasmtime's limiter does not see.
 //!
 //! Each core instance has its own globals, passive element segments and function references, and a component may
 //! instantiate one module a thousand times.
 
+use serde::{Deserialize, Serialize};
 use wasmparser::{
     ComponentAlias, ComponentExternalKind, ComponentInstance, ComponentOuterAliasKind, ComponentTypeRef, ElementItems,
     ElementKind, Instance, Parser, Payload, Result,
@@ -15,16 +16,34 @@ const RECORD: u64 = 32;
 /// The most core instances that a store may have.
 pub(crate) const MAX_CORE_INSTANCES: usize = 1_000;
 
+/// In bytes.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Footprint {
+    /// What it takes beside its memories and tables, at most.
+    pub unseen: u64,
+    /// The first size of its memories, at least.
+    pub memory: u64,
+}
+
+impl Footprint {
+    /// `binary` has been validated.
+    pub(super) fn of(binary: &[u8]) -> Result<Self> {
+        let (Cost { bytes, unknown, memory }, largest) = measure(binary)?;
+        Ok(Self { unseen: bytes.saturating_add(unknown.min(MAX_CORE_INSTANCES as u64) * largest), memory })
+    }
+}
+
 /// Of instantiating a module or a component once.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     bytes: u64,
     /// Instances of modules that were passed in, each of which may be the largest that there is.
     unknown: u64,
+    memory: u64,
 }
 
-const UNKNOWN_MODULE: Cost = Cost { bytes: 0, unknown: 1 };
-const UNKNOWN_COMPONENT: Cost = Cost { bytes: 0, unknown: MAX_CORE_INSTANCES as u64 };
+const UNKNOWN_MODULE: Cost = Cost { bytes: 0, unknown: 1, memory: 0 };
+const UNKNOWN_COMPONENT: Cost = Cost { bytes: 0, unknown: MAX_CORE_INSTANCES as u64, memory: 0 };
 
 /// A module or a component that is being read, with its index spaces.
 #[derive(Default)]
@@ -37,17 +56,18 @@ struct Scope {
 
 impl Scope {
     fn add(&mut self, cost: Cost) {
-        let Cost { bytes, unknown } = self.cost;
-        self.cost = Cost { bytes: bytes.saturating_add(cost.bytes), unknown: unknown.saturating_add(cost.unknown) };
+        self.cost.bytes = self.cost.bytes.saturating_add(cost.bytes);
+        self.cost.unknown = self.cost.unknown.saturating_add(cost.unknown);
+        self.cost.memory = self.cost.memory.saturating_add(cost.memory);
     }
 
     fn add_items(&mut self, count: u32, size: u64) {
-        self.add(Cost { bytes: u64::from(count) * size, unknown: 0 });
+        self.add(Cost { bytes: u64::from(count) * size, ..Cost::default() });
     }
 }
 
-/// An upper bound, in bytes. `binary` has been validated.
-pub(super) fn of(binary: &[u8]) -> Result<u64> {
+/// The cost of the whole, and the bytes of its largest module.
+fn measure(binary: &[u8]) -> Result<(Cost, u64)> {
     let (mut outer, mut scope, mut largest) = (Vec::<Scope>::new(), Scope::default(), 0);
     for payload in Parser::new(0).parse_all(binary) {
         match payload? {
@@ -61,6 +81,11 @@ pub(super) fn of(binary: &[u8]) -> Result<u64> {
                 if is_module { &mut scope.modules } else { &mut scope.components }.push(cost);
             }
 
+            Payload::MemorySection(memories) => {
+                for memory in memories {
+                    scope.add(Cost { memory: memory?.initial << 16, ..Cost::default() });
+                }
+            }
             Payload::GlobalSection(globals) => scope.add_items(globals.count(), VALUE),
             Payload::ImportSection(imports) => scope.add_items(imports.count(), RECORD),
             Payload::FunctionSection(functions) => scope.add_items(functions.count(), RECORD),
@@ -136,7 +161,7 @@ pub(super) fn of(binary: &[u8]) -> Result<u64> {
             _ => {}
         }
     }
-    Ok(scope.cost.bytes.saturating_add(scope.cost.unknown.min(MAX_CORE_INSTANCES as u64) * largest))
+    Ok((scope.cost, largest))
 }
 
 #[cfg(test)]
@@ -160,7 +185,7 @@ mod tests {
             ),
         ] {
             let binary = wat::parse_str(format!("(component {MODULE} {body})")).unwrap();
-            assert_eq!(super::of(&binary).unwrap(), instances * EACH, "{body}");
+            assert_eq!(super::Footprint::of(&binary).unwrap().unseen, instances * EACH, "{body}");
         }
     }
 }

@@ -17,10 +17,13 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    /// The interfaces among a component's imports or exports.
+    /// The interfaces among a component's imports or exports. Functions outside any are in one with an empty name.
     pub(super) fn all<'a>(engine: &Engine, items: impl Iterator<Item = (&'a str, ComponentExtern<'a>)>) -> Vec<Self> {
-        let mut interfaces = Vec::new();
+        let (mut interfaces, mut loose) = (Vec::new(), Self::empty(""));
         for (name, item) in items {
+            if let ComponentItem::ComponentFunc(ty) = &item.ty {
+                loose.functions.insert(name.to_owned(), ty.clone());
+            }
             let ComponentItem::ComponentInstance(instance) = item.ty else { continue };
             let interface = interfaces.push_mut(Self::empty(name));
             for (name, member) in instance.exports(engine) {
@@ -31,6 +34,7 @@ impl Interface {
                 }
             }
         }
+        interfaces.extend(Some(loose).filter(|it| !it.functions.is_empty()));
         interfaces
     }
 
@@ -98,7 +102,7 @@ impl Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(if self.0.is_empty() { "(its world)" } else { &self.0 })
     }
 }
 

@@ -38,6 +38,16 @@ pub(crate) async fn enter(
     }
 }
 
+impl PluginSet {
+    /// Keeps the error of a call that cost its member no instance. The member has logged it.
+    #[cold]
+    pub(crate) fn note_failed_call(&self, version: &Definition, error: &str) {
+        if let Some(member) = version.membership.as_ref().and_then(|it| self.0.member(&it.name)) {
+            member.record().last_failure = Some(cotillion_lifecycle::Error::from(error.to_owned()));
+        }
+    }
+}
+
 impl Set {
     #[inline]
     pub(super) fn millis(&self, at: Instant) -> u64 {

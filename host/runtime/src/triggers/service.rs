@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use wasmtime::component::Resource;
 
 use crate::component::Trigger;
-use crate::extensions::lifecycle::{GuestComponents, GuestContext};
+use crate::extensions::lifecycle::{GuestComponents, GuestContext, Registered};
 use crate::instance::{CallContext, Deadline, Export, Guest, Instance, Template};
 use crate::plan::LIFECYCLE;
 use crate::telemetry::Trace;
@@ -38,7 +38,9 @@ impl Trigger for Service {
                     let table = &mut store.data_mut().table;
                     wasmtime::error::Ok((table.push(GuestComponents)?, table.push(GuestContext)?))
                 })?;
-                guest.call(start, arguments).await
+                let (answer, definition) = (guest.call(start, arguments).await, &guest.instance.definition);
+                guest.with(|mut store, _| store.data_mut().state::<Registered>().config.end_start(definition));
+                answer
             })
         });
         Box::pin(async move {

@@ -11,6 +11,8 @@ const CALL_ERROR: [&str; 6] = ["failed", "unavailable", "crashed", "timed-out", 
 /// Why a call got no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
+    /// The callee raised an exception that the function's type cannot express.
+    Failed,
     /// The call was never delivered, so it is safe to repeat.
     Unavailable,
     Crashed,
@@ -49,6 +51,7 @@ impl Fallback {
     pub fn answer<H>(self, failure: Failure, text: &str) -> Message<H> {
         let (case, has_text) = match (self, failure) {
             (Self::Text, _) => (None, true),
+            (Self::CallError, Failure::Failed) => (Some(0), true),
             (Self::CallError, Failure::Unavailable) => (Some(1), true),
             (Self::CallError, Failure::Crashed) => (Some(2), true),
             (Self::CallError, Failure::TimedOut) => (Some(3), false),
@@ -59,7 +62,10 @@ impl Fallback {
         };
         let mut message = Message::default();
         [ERR].into_iter().chain(case).for_each(|word| message.push_word(word));
-        if matches!((self, failure), (Self::Cases { .. }, Failure::Crashed | Failure::TimedOut | Failure::TooLarge)) {
+        if matches!(
+            (self, failure),
+            (Self::Cases { .. }, Failure::Failed | Failure::Crashed | Failure::TimedOut | Failure::TooLarge)
+        ) {
             message.push_text(&format!("{text}; it may have taken effect"));
         } else if has_text {
             message.push_text(text);

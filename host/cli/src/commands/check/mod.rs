@@ -6,7 +6,7 @@ mod tree;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use cotillion_runtime::manifest::{Allow, Folder, Listener, Order, Reader, Route, Settings};
+use cotillion_runtime::manifest::{Allow, Folder, Listener, Order, Route, Settings};
 use cotillion_runtime::{Diagnostic, Kind, Plan, Planned};
 use serde_json::{Value, json};
 use tracing::Level;
@@ -33,7 +33,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, log: &Log) -> anyhow::Result<()> {
-    let reader = if args.skip_secrets { Reader::new().skip_secrets() } else { Reader::new() };
+    let reader = args.system.variables.reader()?;
+    let reader = if args.skip_secrets { reader.skip_secrets() } else { reader };
     let plan = load::loader(&args.system.cache, log).load(load::manifest(&args.system.file, &reader)?).await?;
     for [set, file] in args.plugin.as_chunks().0 {
         plan.check_plugin(set, file).await?;
@@ -43,8 +44,9 @@ pub async fn run(args: Args, log: &Log) -> anyhow::Result<()> {
         return Ok(());
     }
     load::warn_if_empty(plan.manifest());
-    if let Some(warnings) = Diagnostic::merge(plan.warnings().iter().cloned()) {
-        log.diagnostic(Level::WARN, &warnings);
+    match Diagnostic::merge(plan.warnings().iter().cloned()) {
+        Some(certain) if !certain.is_warning() => return Err(certain.into()),
+        warnings => warnings.iter().for_each(|warnings| log.diagnostic(Level::WARN, warnings)),
     }
     // On a terminal, the result goes below the log.
     log.close();

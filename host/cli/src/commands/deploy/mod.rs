@@ -8,9 +8,10 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use cotillion_runtime::manifest::{Diagnostic, Manifest, Reader};
+use cotillion_runtime::manifest::{Diagnostic, Manifest};
 
 use super::runtime;
+use crate::load::VariableArgs;
 use crate::output::log::Log;
 use crate::{load, output};
 
@@ -18,23 +19,33 @@ use crate::{load, output};
 const EXIT_MARGIN: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
-pub enum Target {
+enum Target {
     /// Print a Deployment, and the objects that go with it
     Kubernetes(kubernetes::Args),
     /// Print a service unit
     Systemd(systemd::Args),
 }
 
-pub fn run(target: Target, log: &Log) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+    #[command(flatten)]
+    variables: VariableArgs,
+}
+
+pub fn run(Args { target, variables }: Args, log: &Log) -> anyhow::Result<()> {
     output::print(match target {
-        Target::Kubernetes(args) => runtime()?.block_on(kubernetes::render(&read(&args.file)?, &args, log))?,
-        Target::Systemd(args) => systemd::render(&read(&args.file)?, &args)?,
+        Target::Kubernetes(args) => {
+            runtime()?.block_on(kubernetes::render(&read(&args.file, &variables)?, &args, log))?
+        }
+        Target::Systemd(args) => systemd::render(&read(&args.file, &variables)?, &args)?,
     })
 }
 
 /// No secret is read, so none can be printed.
-fn read(file: &Path) -> Result<Manifest, Diagnostic> {
-    let manifest = load::manifest(file, &Reader::new().skip_secrets())?;
+fn read(file: &Path, variables: &VariableArgs) -> Result<Manifest, Diagnostic> {
+    let manifest = load::manifest(file, &variables.reader()?.skip_secrets())?;
     if manifest.lone {
         return Err(Diagnostic::new("`deploy` takes a system.toml, which says where the component listens"));
     }
@@ -50,7 +61,7 @@ fn grace_seconds(manifest: &Manifest) -> u64 {
 /// the same ones, since its ports and limits were worked out from them.
 fn plain_variables(manifest: &Manifest) -> impl Iterator<Item = (&str, String)> {
     let names = manifest.inputs.variables.difference(&manifest.inputs.secret_variables);
-    names.filter_map(|name| Some((name.as_str(), std::env::var(name).ok()?)))
+    names.filter_map(|name| Some((name.as_str(), manifest.inputs.values.get(name)?.expose().to_owned())))
 }
 
 /// The folders that the host or a guest writes to.

@@ -1,5 +1,6 @@
 //! `cotillion-host new`: writes a project that builds and runs.
 
+mod plugin;
 mod template;
 
 use std::fs::{self, OpenOptions};
@@ -24,11 +25,18 @@ pub struct Args {
     /// What it does. C and Go have only `service`
     #[arg(long, ignore_case = true, default_value = "service")]
     kind: Kind,
+    /// Write a plugin for someone else's world: a .wit file, or a folder of them with any `deps`
+    #[arg(long, value_name = "PATH", conflicts_with = "kind")]
+    wit: Option<PathBuf>,
+    /// That world, if its package has several
+    #[arg(long, requires = "wit")]
+    world: Option<String>,
 }
 
-pub fn run(Args { folder, lang, kind }: Args) -> anyhow::Result<()> {
+pub fn run(Args { folder, lang, kind, wit, world }: Args) -> anyhow::Result<()> {
     let name = component_name(&folder)?;
-    let files = template::render(lang, kind, &name)?;
+    let mut files = template::render(lang, if wit.is_some() { Kind::Plugin } else { kind }, &name)?;
+    files.extend(wit.as_ref().map(|wit| plugin::files(lang, wit, world.as_deref())).transpose()?.into_iter().flatten());
     let shown = folder.display();
 
     fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {shown}"))?;
@@ -42,9 +50,10 @@ pub fn run(Args { folder, lang, kind }: Args) -> anyhow::Result<()> {
         write(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     }
 
-    let source = folder.join(lang.source());
+    let source = folder.join(lang.source(kind));
     let quote = if folder.to_string_lossy().contains(' ') { "'" } else { "" };
-    let next = format!("  cd {quote}{shown}{quote}\n  ./build.sh\n  cotillion-host run");
+    let next =
+        format!("  cd {quote}{shown}{quote}\n  {}", if wit.is_some() { "./test.sh" } else { "cotillion-host dev" });
     // The project is written, whether or not anyone is reading.
     let _ = writeln!(io::stdout(), "Made {name}. Its code is in {}. To run it:\n\n{next}", source.display());
     Ok(())

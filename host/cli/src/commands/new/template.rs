@@ -32,12 +32,17 @@ pub enum Kind {
     Worker,
     /// Serves HTTP requests
     Http,
+    /// Runs once before the components after it, as a migration does
+    Command,
+    #[value(skip)]
+    Plugin,
 }
 
 impl Language {
     /// The file that its user edits.
-    pub fn source(self) -> &'static str {
+    pub fn source(self, kind: Kind) -> &'static str {
         match self {
+            Self::Rust if kind == Kind::Command => "src/main.rs",
             Self::Rust => "src/lib.rs",
             Self::Python => "app.py",
             Self::Javascript => "app.js",
@@ -47,9 +52,20 @@ impl Language {
         }
     }
 
+    /// What its build reads, beside its WIT.
+    fn watch(self) -> &'static str {
+        match self {
+            Self::Rust => r#""src", "Cargo.toml""#,
+            Self::Python => r#""*.py", "templates", "static", "requirements.txt", "pyproject.toml""#,
+            Self::Javascript | Self::Typescript => r#""*.js", "*.ts", "package.json""#,
+            Self::C => r#""*.c", "*.h""#,
+            Self::Go => r#""*.go", "go.mod""#,
+        }
+    }
+
     fn layers(self) -> &'static [&'static str] {
         match self {
-            Self::Rust => &["any", "rust"],
+            Self::Rust => &["any", "rust", "sdk"],
             Self::Python => &["any", "wit", "python"],
             Self::Javascript => &["any", "wit", "node", "javascript"],
             Self::Typescript => &["any", "wit", "node", "typescript"],
@@ -61,21 +77,27 @@ impl Language {
 
 /// The text of each file of a new project.
 pub fn render(language: Language, kind: Kind, name: &str) -> anyhow::Result<BTreeMap<PathBuf, String>> {
-    let value = kind.to_possible_value().expect("no kind is skipped");
-    let word = value.get_name();
+    let value = kind.to_possible_value();
+    let word = value.as_ref().map_or("plugin", |value| value.get_name());
     ensure!(
-        kind == Kind::Service || !matches!(language, Language::C | Language::Go),
+        matches!(kind, Kind::Service | Kind::Plugin) || !matches!(language, Language::C | Language::Go),
         "C and Go have only `--kind service`; `--kind {word}` is for rust, python, javascript and typescript"
     );
     let mut files = BTreeMap::new();
-    for layer in language.layers() {
+    // These two have no lifecycle.
+    let is_bare = matches!(kind, Kind::Command | Kind::Plugin);
+    for layer in language.layers().iter().filter(|it| !(is_bare && ["wit", "sdk"].contains(it))) {
         for part in ["all", word] {
             if let Some(folder) = TEMPLATES.get_dir(format!("{layer}/{part}")) {
                 collect(folder, folder.path(), &mut files);
             }
         }
     }
-    let fill = |text: &str| text.replace("{{name}}", name).replace("{{source}}", language.source());
+    let fill = |text: &str| {
+        text.replace("{{name}}", name)
+            .replace("{{source}}", language.source(kind))
+            .replace("{{watch}}", language.watch())
+    };
     Ok(files.into_iter().map(|(path, text)| (path, fill(text))).collect())
 }
 

@@ -39,7 +39,9 @@ impl types::HostContext for StoreData {
     }
 
     fn config(&mut self, _: This, key: String) -> Result<Option<String>> {
-        Ok(self.instance.definition.settings().config.get(&key).map(|value| value.expose().to_owned()))
+        let definition = self.instance.definition.clone();
+        self.state::<Registered>().config.note(&key, &definition);
+        Ok(definition.settings().config.get(&key).map(|value| value.expose().to_owned()))
     }
 
     fn abort_signal(&mut self, _: This) -> Result<Resource<GuestSignal>> {

@@ -35,6 +35,7 @@ pub(crate) struct Registered {
     pub(super) instance: u64,
     /// Whether it has called `fail`.
     pub(super) has_failed: bool,
+    pub config: super::config::ConfigReads,
 }
 
 impl From<types::HookKind> for HookKind {

@@ -1,6 +1,7 @@
 //! The host's side of `cotillion:lifecycle`, as `wit/` describes it.
 
 mod components;
+mod config;
 mod context;
 mod hooks;
 mod signal;
@@ -11,7 +12,8 @@ use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
 pub(crate) use self::bindings::cotillion::lifecycle::types;
-use self::hooks::{Hooks, Registered};
+use self::hooks::Hooks;
+pub(crate) use self::hooks::Registered;
 use crate::error::LoadError;
 use crate::instance::{ComponentInfo, Extension, InstanceInfo, StoreData};
 
@@ -69,7 +71,7 @@ impl Extension for Lifecycle {
     }
 
     fn prepare(hooks: &Arc<Hooks>, instance: &InstanceInfo<'_>) -> Result<Registered> {
-        Ok(Registered { hooks: hooks.clone(), instance: instance.0.id, has_failed: false })
+        Ok(Registered { hooks: hooks.clone(), instance: instance.0.id, has_failed: false, config: Default::default() })
     }
 }
 

@@ -6,15 +6,8 @@ use self::wasi::config::store::{Error, Host, add_to_linker_instance};
 use crate::instance::StoreData;
 
 wasmtime::component::bindgen!({
-    inline: "
-        package wasi:config@0.2.0-rc.1;
-        interface store {
-            variant error { upstream(string), io(string) }
-            get: func(key: string) -> result<option<string>, error>;
-            get-all: func() -> result<list<tuple<string, string>>, error>;
-        }
-        world imports { import store; }",
-    path: [],
+    path: "wit/config",
+    inline: "package cotillion:host; world imports { import wasi:config/store@0.2.0-rc.1; }",
 });
 
 pub(super) fn define(interface: &mut LinkerInstance<'_, StoreData>) -> wasmtime::Result<()> {

@@ -48,7 +48,7 @@ fn may_link_to(policy: &Policy, target: &str) -> bool {
 }
 
 /// Separates an error for the guest from a trap.
-fn for_guest<E>(result: Result<(), TrappableError<E>>) -> wasmtime::Result<(Result<(), E>,)>
+pub(super) fn for_guest<E>(result: Result<(), TrappableError<E>>) -> wasmtime::Result<(Result<(), E>,)>
 where
     E: std::error::Error + Send + Sync + 'static,
 {

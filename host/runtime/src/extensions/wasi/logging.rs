@@ -7,14 +7,8 @@ use crate::instance::StoreData;
 use crate::telemetry::MAX_LINE;
 
 wasmtime::component::bindgen!({
-    inline: "
-        package wasi:logging@0.1.0-draft;
-        interface logging {
-            enum level { trace, debug, info, warn, error, critical }
-            log: func(level: level, context: string, message: string);
-        }
-        world imports { import logging; }",
-    path: [],
+    path: "wit/logging",
+    inline: "package cotillion:host; world imports { import wasi:logging/logging@0.1.0-draft; }",
 });
 
 const MAX_CONTEXT: usize = 256;

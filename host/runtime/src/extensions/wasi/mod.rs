@@ -3,6 +3,7 @@
 mod config;
 mod folders;
 mod holdings;
+mod locks;
 mod logging;
 mod lookup;
 mod outgoing;
@@ -84,6 +85,7 @@ impl Extension for Wasi {
         linker.allow_shadowing(true);
         tls::add_to_linker(linker)?;
         folders::shadow_p2(linker)?;
+        locks::shadow_p2(linker)?;
         lookup::shadow_p2(linker)?;
         outgoing::shadow_p2(linker)?;
         random::shadow_p2(linker)?;

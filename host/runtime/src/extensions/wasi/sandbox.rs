@@ -15,6 +15,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use wasmtime_wasi_tls::{WasiTlsCtx, WasiTlsCtxBuilder, WasiTlsCtxView};
 
 use super::holdings::Holdings;
+use super::locks::Locks;
 use super::outgoing::Outgoing;
 use super::output::Output;
 use super::random::TooManyBytes;
@@ -36,6 +37,7 @@ pub(crate) struct Sandbox {
     tls: Option<WasiTlsCtx>,
     outgoing: Outgoing,
     holdings: Holdings,
+    pub(super) locks: Locks,
     stdout: Output,
     stderr: Output,
 }
@@ -71,6 +73,7 @@ impl Sandbox {
             tls: None,
             outgoing: Outgoing::new(policy),
             holdings: Holdings::new(policy),
+            locks: Locks::default(),
             stdout,
             stderr,
         })

@@ -4,11 +4,14 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use cotillion_lifecycle::BoxError;
-use http::Uri;
+use http::{Extensions, Request, Response, Uri};
+use hyper::body::{Body, Incoming};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy;
@@ -50,6 +53,32 @@ pub(super) fn new(policy: &Policy) -> Client {
         .build(BoxCloneSyncService::new(connector))
 }
 
+/// An origin may close an idle connection just as a request goes out on it. A request that is safe to repeat, and
+/// has no body to lose, is then sent again.
+pub(super) async fn send(client: &Client, mut request: Request<WasiBody>) -> Result<Response<Incoming>, legacy::Error> {
+    let is_repeatable = request.method().is_idempotent() && request.body().is_end_stream();
+    loop {
+        let (head, body) = request.into_parts();
+        let again = is_repeatable.then(|| Request::from_parts(head.clone(), WasiBody::default()));
+        let sent = client.request(Request::from_parts(head, body)).await;
+        let mut extras = Extensions::new();
+        sent.as_ref().err().and_then(legacy::Error::connect_info).inspect(|it| it.get_extras(&mut extras));
+        match (&sent, again) {
+            (Ok(response), _) => _ = response.extensions().get().map(|HasAnswered(it)| it.store(true, Relaxed)),
+            (Err(_), Some(again)) if extras.get().is_some_and(|HasAnswered(it)| it.swap(false, Relaxed)) => {
+                request = again;
+                continue;
+            }
+            _ => {}
+        }
+        return sent;
+    }
+}
+
+/// Whether a response has come on a connection since a request last failed on it.
+#[derive(Clone, Default)]
+struct HasAnswered(Arc<AtomicBool>);
+
 async fn connect(uri: Uri, names: Names, trust: Trust, quota: Arc<Descriptors>) -> Result<Counted, BoxError> {
     let claim = quota.claim().ok_or(Unconnected::Limit)?;
     let (scheme, port) = scheme_and_port(&uri);
@@ -63,7 +92,7 @@ async fn connect(uri: Uri, names: Names, trust: Trust, quota: Arc<Descriptors>) 
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         HttpsConnector::from((tcp, config)).call(uri).await?
     };
-    Ok(Counted { stream, _claim: claim })
+    Ok(Counted { stream, has_answered: HasAnswered::default(), _claim: claim })
 }
 
 type Names = (Resolver, Arc<Network>);
@@ -89,12 +118,13 @@ pub(super) fn scheme_and_port(uri: &Uri) -> (Scheme, u16) {
 /// A connection that counts among the component's descriptors, idle or not.
 pub(in crate::extensions::wasi) struct Counted {
     stream: MaybeHttpsStream<TokioIo<TcpStream>>,
+    has_answered: HasAnswered,
     _claim: Claim,
 }
 
 impl Connection for Counted {
     fn connected(&self) -> Connected {
-        self.stream.connected()
+        self.stream.connected().extra(self.has_answered.clone())
     }
 }
 

@@ -88,7 +88,7 @@ impl WasiHttpHooks for Outgoing {
             };
             let response = tokio::select! {
                 biased;
-                sent = policy.client.get_or_init(|| client::new(&policy)).request(request) => {
+                sent = client::send(policy.client.get_or_init(|| client::new(&policy)), request) => {
                     sent.map_err(|error| failure::of_request(&error, &origin, &policy))?
                 }
                 timed_out = timeouts => return Err(timed_out),

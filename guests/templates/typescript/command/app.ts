@@ -1,0 +1,6 @@
+// Runs once, to its end, before the components after it start. An exception fails the start.
+export const run = {
+  async run(): Promise<void> {
+    console.log("ran");
+  },
+};

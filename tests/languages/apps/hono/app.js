@@ -1,0 +1,117 @@
+// An ordinary Hono app, which knows nothing of the host.
+
+import { Hono } from "hono";
+import { getCookie, setCookie } from "hono/cookie";
+import { sign, verify } from "hono/jwt";
+import { streamText } from "hono/streaming";
+
+const app = new Hono();
+const hex = (buffer) => [...new Uint8Array(buffer)].map((it) => it.toString(16).padStart(2, "0")).join("");
+const bytes = (text) => new TextEncoder().encode(text);
+
+app.all("/hello/:name?", (c) => c.json([c.req.method, c.req.param("name"), c.req.queries()]));
+app.get("/host", (c) => c.json(c.req.header("host") === new URL(c.req.url).host));
+app.post("/echo", (c) => new Response(c.req.raw.body, { headers: { "content-type": "text/plain" } }));
+app.post("/json", async (c) => c.json(await c.req.json()));
+app.post("/nested", (c) => c.req.json().then(Boolean, Boolean).then(() => c.text("survived")));
+
+app.post("/form", async (c) => {
+  const digest = async (file) => [file.name, file.type, hex(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()))];
+  const entries = [...(await c.req.formData())].map(async ([key, it]) => [key, typeof it === "string" ? it : await digest(it)]);
+  return c.json(await Promise.all(entries));
+});
+
+app.get("/cookies", (c) => {
+  setCookie(c, "one", "1", { httpOnly: true });
+  setCookie(c, "two", "é");
+  return c.json(getCookie(c));
+});
+
+app.get("/session", async (c) => c.json(await verify(await sign({ user: "ada" }, "secret"), "secret", "HS256")));
+app.get("/cached", () => new Response(null, { status: 304, headers: { etag: '"v1"', "content-length": "16" } }));
+app.get("/short", () => new Response("short", { headers: { "content-length": "100" } }));
+
+app.get("/stream", (c) =>
+  streamText(c, async (stream) => {
+    for (const n of [0, 1, 2]) await stream.writeln(`${n}`).then(() => stream.sleep(1));
+  }),
+);
+
+app.get("/clone", async (c) => {
+  const form = new FormData();
+  form.append("a", "1\n2");
+  form.append("b", new File(["three"], 'a "b".txt'));
+  const [first, second] = [new Response(new Blob(["one"]).stream()), new Request("http://a/", { method: "POST", body: form })];
+  const copy = await second.clone().formData();
+  const texts = [await first.clone().text(), await first.text(), copy.get("a"), copy.get("b").name, await copy.get("b").text()];
+  return c.json([...texts, first.bodyUsed, second.bodyUsed, await first.text().catch((error) => error.name)]);
+});
+
+app.get("/text", (c) =>
+  c.json([
+    new TextDecoder("shift_jis").decode(new Uint8Array([0x93, 0x8c, 0x8b, 0x9e])),
+    new URL("http://bücher.example/ä b").href,
+    ["b", "A", "a", "B", "a b", "a-1", "_", "10", "9", "Ab"].sort((a, b) => a.localeCompare(b)),
+    structuredClone({ when: new Date(0) }),
+    btoa("ÿ"),
+  ]),
+);
+
+app.get("/dates", (c) => c.json([new Date("2030-07-15T12:00+02:00"), new Date(0).toUTCString()]));
+app.get("/random", (c) => c.json([Math.random(), hex(crypto.getRandomValues(new Uint8Array(8))), crypto.randomUUID()]));
+
+app.post("/rsa", async (c) => {
+  const algorithm = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
+  const [own, theirs] = (await c.req.text()).split(" ").map((it) => Uint8Array.from(atob(it), (it) => it.charCodeAt(0)));
+  const signature = await crypto.subtle.sign(algorithm, await crypto.subtle.importKey("pkcs8", own, algorithm, false, ["sign"]), bytes("text"));
+  const key = await crypto.subtle.importKey("spki", theirs, algorithm, false, ["verify"]);
+  return c.json([hex(signature), await crypto.subtle.verify(algorithm, key, signature, bytes("text"))]);
+});
+
+app.get("/log", (c) => {
+  console.error("the sum went wrong:", new RangeError("division by zero"));
+  return c.text("logged");
+});
+
+app.get("/raise", () => {
+  throw new Error("no luck");
+});
+
+app.get("/out", async (c) => {
+  const { url, method = "GET", size, wait = 60 } = c.req.query();
+  try {
+    const answer = await fetch(url, { method, body: size && "x".repeat(size), signal: AbortSignal.timeout(wait * 1000) });
+    return c.json([answer.status, answer.headers.get("x-origin"), await answer.text(), answer.redirected]);
+  } catch (error) {
+    return c.json([error.name, error.cause?.code === "ECONNREFUSED"]);
+  }
+});
+
+app.get("/all", async (c) => c.json(await Promise.all(c.req.queries("url").map(async (url) => (await fetch(url)).status))));
+
+app.get("/later", (c) => {
+  fetch(c.req.query("url"), { method: "POST", body: "after the answer" });
+  return c.text("accepted");
+});
+
+app.get("/unsupported/:name", async (c) => {
+  const { subtle } = crypto;
+  const attempts = {
+    toLocaleString: () => (1234.5).toLocaleString("de-DE", { style: "currency", currency: "EUR" }),
+    toLocaleDateString: () => new Date(0).toLocaleDateString("en", { timeZone: "Asia/Tokyo" }),
+    Intl: () => new Intl.NumberFormat(),
+    "AES-GCM": () => subtle.importKey("raw", new Uint8Array(16), "AES-GCM", false, ["encrypt"]),
+    PBKDF2: () => subtle.importKey("raw", new Uint8Array(16), "PBKDF2", false, ["deriveBits"]),
+    generateKey: () => subtle.generateKey({ name: "HMAC", hash: "SHA-256" }, true, ["sign"]),
+    WebSocket: () => new WebSocket("ws://localhost"),
+    "node:": () => import("node:fs"),
+  };
+  try {
+    await attempts[c.req.param("name")]();
+    return c.text("it worked");
+  } catch (error) {
+    return c.text(`${error.name}: ${error.message}`);
+  }
+});
+
+export default app;
