@@ -9,7 +9,7 @@ FROM rust:1.95-bookworm AS host
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo build --release --locked --bin cotillion-host && cp target/release/cotillion-host /usr/local/bin/
+    cargo build --profile dist --locked --bin cotillion-host && cp target/dist/cotillion-host /usr/local/bin/
 
 FROM host AS system
 ARG EXTRA

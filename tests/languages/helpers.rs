@@ -63,7 +63,7 @@ fn python() {
 #[test]
 fn javascript() {
     let (scaffold, _postgres) = probe("javascript", "app.js");
-    a_build_names_the_fix(&scaffold, "app/app.js", "export const lifecycle = {};", "must export `incomingHandler`");
+    a_build_names_the_fix(&scaffold, "app/app.js", "export const lifecycle = {};", "`hooks`, `incomingHandler`");
     scaffold.build();
     behaves(&scaffold, "RangeError: no luck", "allow.http");
 }

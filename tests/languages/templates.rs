@@ -1,22 +1,32 @@
 //! Each language's project is made, built, started, used and stopped.
 //!
-//! An interpreter takes long to build and to compile, so Python, JavaScript and TypeScript build one
-//! kind each here. `COTILLION_ALL_KINDS=1` builds all three.
+//! An interpreter takes long to build, so Python, JavaScript and TypeScript build only some kinds here.
+//! `COTILLION_ALL_KINDS=1` builds them all.
 
 use cotillion_test_support::{Host, assert_contains};
 
 use crate::scaffold::{Scaffold, call};
 
-const KINDS: [&str; 3] = ["service", "worker", "http"];
+const KINDS: [&str; 4] = ["service", "worker", "http", "command"];
 
-fn kinds(usual: &'static str) -> Vec<&'static str> {
-    if std::env::var_os("COTILLION_ALL_KINDS").is_some() { KINDS.into() } else { vec![usual] }
+fn kinds(usual: &[&'static str]) -> Vec<&'static str> {
+    if std::env::var_os("COTILLION_ALL_KINDS").is_some() { KINDS.into() } else { usual.into() }
 }
 
 fn builds_and_runs(language: &'static str, kinds: &[&str]) {
     for &kind in kinds {
         let scaffold = Scaffold::new(language, kind);
-        scaffold.build();
+        let (built, output) = scaffold.try_run(scaffold.project.command(&["build", "app"]));
+        assert!(built, "{output}");
+        let check = scaffold.project.output(&["check", "app"]);
+        assert!(check.code == 0 && !check.stderr.contains("warning"), "{check:?}");
+        if kind == "command" {
+            assert_contains(
+                scaffold.project.output(&["run", "app", "--once"]).stderr,
+                &[": ran\n", "the system started"],
+            );
+            continue;
+        }
         scaffold.add_relay();
         let mut host = scaffold.start();
         let last_words = match kind {
@@ -36,6 +46,8 @@ fn counts(host: &Host) -> &'static [&'static str] {
     call(host, "add", "five").unwrap_err();
     assert_contains(call(host, "subtract", "1").unwrap_err(), &["this component has: add"]);
     assert_eq!(call(host, "add", "-3").unwrap(), "12");
+    let answer = host.project().output(&["ctl", "-f", "app", "call", "app", "call", "add", "[48]"]);
+    assert_eq!(answer.stdout, "ok([49, 50])\n", "{answer:?}");
     &["counted to 12"]
 }
 
@@ -57,17 +69,17 @@ fn rust() {
 
 #[test]
 fn python() {
-    builds_and_runs("python", &kinds("service"));
+    builds_and_runs("python", &kinds(&["service", "command"]));
 }
 
 #[test]
 fn javascript() {
-    builds_and_runs("javascript", &kinds("worker"));
+    builds_and_runs("javascript", &kinds(&["worker", "command"]));
 }
 
 #[test]
 fn typescript() {
-    builds_and_runs("typescript", &kinds("service"));
+    builds_and_runs("typescript", &kinds(&["service"]));
 }
 
 #[test]
@@ -78,4 +90,16 @@ fn c() {
 #[test]
 fn go() {
     builds_and_runs("go", &["service"]);
+}
+
+#[test]
+fn a_rust_project_with_no_component_line_says_so() {
+    let scaffold = Scaffold::new("rust", "service");
+    scaffold
+        .project
+        .write("app/src/lib.rs", scaffold.project.read("app/src/lib.rs").replace("cotillion_sdk::component!", "//"));
+    scaffold.build();
+    let run = scaffold.project.output(&["run", "app", "--once"]);
+    assert_eq!(run.code, 2);
+    assert_contains(run.stderr, &["cotillion_sdk::component!"]);
 }

@@ -1,5 +1,5 @@
 //! Load while guests go wrong and an operator interferes, both at random.
-//! `scripts/soak` runs it for longer, and docs/soak.md explains its table.
+//! `scripts/soak` runs it for longer, and docs/soak.md says what it checks.
 
 use std::time::{Duration, Instant};
 

@@ -26,7 +26,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Options {
     /// What to measure [default: everything]
     rows: Vec<Row>,
-    /// Run one short round on the dev build, without `wasmtime serve`, to see that all of it works
+    /// Run one short round on the dev build, without `wasmtime serve`, workerd and scripts, to see that all of it works
     #[arg(long)]
     quick: bool,
     /// How often each contender is measured

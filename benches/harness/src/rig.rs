@@ -11,7 +11,7 @@ use crate::measure::Samples;
 pub struct Rig {
     quick: bool,
     rounds: u32,
-    /// target/release or target/debug, which holds the host, and this program in `examples`.
+    /// target/dist or target/debug, which holds the host, and this program in `examples`.
     programs: PathBuf,
 }
 
@@ -36,6 +36,11 @@ impl Rig {
     /// The `wasmtime` command, which a quick run does without.
     pub fn wasmtime(&self) -> Option<PathBuf> {
         self.size(Some(self.programs.with_file_name("peers").join("bin/wasmtime")), None)
+    }
+
+    /// The same for `workerd`.
+    pub fn workerd(&self) -> Option<PathBuf> {
+        self.size(Some(self.programs.with_file_name("peers").join("node_modules/workerd/bin/workerd")), None)
     }
 
     /// The program that times calls to an Extism plugin.

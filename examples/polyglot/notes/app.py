@@ -3,7 +3,7 @@
 from wit_world.exports.notes import Note
 from wit_world.imports import commands as redis
 
-from cotillion import Component, Components, Context, Handle, fallible, require
+from cotillion import Component, Components, Context, Handle, require
 
 
 def start(components: Components, context: Context) -> Handle:
@@ -16,7 +16,6 @@ component = Component(start)
 class Notes:
     """The export example:polyglot/notes."""
 
-    @fallible
     def add(self, text: str) -> str:
         if not text.strip():
             raise ValueError("a note cannot be empty")
@@ -26,7 +25,6 @@ class Notes:
             raise ValueError(f"another note has the slug {slug}")
         return slug
 
-    @fallible
     def read(self, slug: str) -> Note | None:
         text = redis.get(f"note:{slug}")
         if text is None:

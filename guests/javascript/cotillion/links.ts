@@ -77,8 +77,7 @@ export function guardExports(interfaces: Interface[], functions: Signature[], ap
       const holder = resource && name && !isStatic ? owner?.prototype : owner;
       const original = name ? holder?.[name] : owner;
       if (typeof original !== "function") {
-        const path = implementation ? [own, resource, name].filter(Boolean).join(".") : own;
-        throw new Error(`the world exports ${id || name}, so the application must export \`${path}\``);
+        throw new Error(`the application must export the function \`${[own, resource, name].filter(Boolean).join(".")}\``);
       }
       const call = guard(signature, id, name ? original : (...args: unknown[]) => new original(...args));
       if (!resource) guarded[name] = call.bind(implementation);
@@ -87,6 +86,8 @@ export function guardExports(interfaces: Interface[], functions: Signature[], ap
     }
     return guarded;
   };
+  const missing = [...interfaces, ...functions].filter(({ name }) => !app[name]).map(({ name }) => `\`${name}\``);
+  if (missing.length) throw new Error(`to fit wit/world.wit, the application must export ${missing.join(", ")}`);
   const guarded = guardAll({ id: "", name: "", functions }, app);
   for (const it of interfaces) {
     exported[it.name] = app[it.name];

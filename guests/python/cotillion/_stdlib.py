@@ -105,7 +105,7 @@ def raw_decode(self: json.JSONDecoder, s: str, idx: int = 0) -> tuple[Any, int]:
 
 
 class NativeCode:
-    """The last of the finders. A package that can do without its native module catches the error."""
+    """A finder. A package that can do without its native module catches the error."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> None:
@@ -116,7 +116,7 @@ class NativeCode:
 
 
 def install() -> None:
-    sys.meta_path.append(NativeCode)
+    sys.meta_path.insert(0, NativeCode)
     # For async exports, componentize-py leaves a loop running for ever, beside which `asyncio.run` refuses to.
     if not cotillion_world.WORLD["is_async"]:
         import_module("componentize_py_async_support")

@@ -13,7 +13,12 @@ const ADD: &str = r#"(component
     (core instance $adder (instantiate $adder))
     (func (export "add") (param "a" u32) (param "b" u32) (result u32) (canon lift (core func $adder "add"))))"#;
 
-/// A function like the callee's `add`, called straight from Rust in an engine that is set up as the host's is.
+/// One that is set up as the host's is.
+pub fn engine() -> wasmtime::Result<Engine> {
+    Engine::new(Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true))
+}
+
+/// A function like the callee's `add`, called straight from Rust.
 pub struct Call {
     runtime: Runtime,
     store: Store<()>,
@@ -22,9 +27,7 @@ pub struct Call {
 
 impl Call {
     pub fn new() -> wasmtime::Result<Self> {
-        let engine = Engine::new(
-            Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true),
-        )?;
+        let engine = engine()?;
         let component = Component::new(&engine, ADD)?;
         let mut store = Store::new(&engine, ());
         store.set_epoch_deadline(1);

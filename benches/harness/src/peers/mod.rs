@@ -1,7 +1,9 @@
 //! What the host is compared with.
 
 pub mod bare;
+pub mod composed;
 pub mod hyper;
+pub mod workerd;
 
 use std::net::SocketAddr;
 use std::process::Command;
@@ -13,14 +15,14 @@ use crate::rig::Rig;
 /// A running HTTP server, killed when dropped.
 pub struct Server {
     pub address: SocketAddr,
-    _process: Host,
+    pub process: Host,
 }
 
 impl Server {
     /// The host, once it is ready, at the address of its component `api`.
     pub fn host(project: &Project) -> Self {
         let process = project.start();
-        Server { address: process.address("api"), _process: process }
+        Server { address: process.address("api"), process }
     }
 
     /// A program that writes its URL to standard error once it listens.
@@ -28,15 +30,15 @@ impl Server {
         let process = folder.spawn(command);
         let line = process.wait_log("http://");
         let address = line.split_once("http://").unwrap().1.trim_end_matches('/').parse().unwrap();
-        Server { address, _process: process }
+        Server { address, process }
     }
 }
 
-/// `wasmtime serve` with the hello guest, unless the run does without it.
-pub fn wasmtime_serve(rig: &Rig, options: &[&str]) -> Option<Command> {
+/// `wasmtime serve` with a guest, unless the run does without it.
+pub fn wasmtime_serve(rig: &Rig, name: &str, options: &[&str]) -> Option<Command> {
     let mut command = Command::new(rig.wasmtime()?);
     // The standard library of wasm32-wasip2 imports wasi:cli.
-    command.args(["serve", "-Scli", "--addr=127.0.0.1:0"]).args(options).arg(guest("bench-hello"));
+    command.args(["serve", "-Scli", "--addr=127.0.0.1:0"]).args(options).arg(guest(name));
     command.env("XDG_CACHE_HOME", repository().join("target/test-cache"));
     Some(command)
 }

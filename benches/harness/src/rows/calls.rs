@@ -1,10 +1,13 @@
 //! Calls from one component to another, timed inside the caller.
 
+use std::time::Instant;
+
 use cotillion_test_support::Host;
 
+use super::plugins::with_members;
 use crate::measure::Target::AtMost;
 use crate::measure::{Measure, Unit};
-use crate::peers::bare;
+use crate::peers::{bare, composed};
 use crate::rig::Rig;
 
 pub const MANIFEST: &str = r#"
@@ -28,17 +31,46 @@ pub const MANIFEST: &str = r#"
 const MIB: usize = 1 << 20;
 
 pub fn smallest(rig: &Rig) -> Vec<Measure> {
-    let host = rig.project(MANIFEST).start();
+    let host = with_members(rig, 1, 1).start();
     let mut bare = bare::Call::new().unwrap();
     let calls = rig.size(500_000, 100);
-    let results = rig.alternate(&[Some("scalar"), Some("handle"), None], |kind| match kind {
+    let results = rig.alternate(&[Some("scalar"), Some("dispatched"), Some("handle"), None], |kind| match kind {
         Some(kind) => [time(&host, kind, 0, calls)],
         None => [bare.time(calls)],
     });
-    let [[scalar], [handle], [bare]] = &results[..] else { unreachable!() };
-    [("Scalar call over a typed link", scalar), ("Empty `handle.call`", handle)]
-        .map(|(title, host)| Measure::new(title, Unit::Seconds, host).beside("bare `call_async`", bare, AtMost(3.0)))
-        .into()
+    let [[scalar], [dispatched], [handle], [bare]] = &results[..] else { unreachable!() };
+    let measure =
+        |title, host, target| Measure::new(title, Unit::Seconds, host).beside("bare `call_async`", bare, target);
+    vec![
+        measure("Scalar call over a typed link", scalar, Some(AtMost(3.0))),
+        measure("Scalar call to a member of a set", dispatched, Some(AtMost(3.0))).beside(
+            "a typed link",
+            scalar,
+            AtMost(1.25),
+        ),
+        measure("Empty `handle.call`", handle, None),
+    ]
+}
+
+pub fn records(rig: &Rig) -> Vec<Measure> {
+    let project = rig.project(
+        "admin.control = 'control.sock'\ncomponents.echo.wasm = 'echo.wat'\ncomponents.sender.wasm = 'sender.wat'",
+    );
+    project.write("echo.wat", composed::ECHO).write("sender.wat", composed::SENDER);
+    let (_host, mut peer, calls) = (project.start(), composed::Pair::new().unwrap(), rig.size(4_000_u32, 2));
+    let results = rig.alternate(&[true, false], |is_ours| {
+        let began = Instant::now();
+        let answer = match is_ours {
+            true => {
+                project.output(&["ctl", "call", "sender", "send", &calls.to_string()]).stdout.trim().parse().unwrap()
+            }
+            false => peer.send(calls),
+        };
+        assert_eq!(answer, composed::CHECKSUM);
+        [began.elapsed().as_secs_f64() / f64::from(calls)]
+    });
+    let measure = Measure::new("1,000 records with strings there and back", Unit::Seconds, &results[0][0]);
+    vec![measure.beside("composed in one store", &results[1][0], AtMost(2.0))]
 }
 
 pub fn messages(rig: &Rig) -> Vec<Measure> {

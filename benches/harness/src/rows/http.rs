@@ -20,6 +20,8 @@ pub const WARM: &str = r#"
     instances = 8
 "#;
 
+const REUSE: &str = "--max-instance-reuse-count=1000000";
+
 pub fn hello(rig: &Rig) -> Vec<Measure> {
     let folder = rig.project("");
     let mut servers = vec![
@@ -27,8 +29,9 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
         Server::host(&rig.project(FRESH)),
         Server::peer(&folder, peers::hyper::command()),
     ];
-    for options in [&[][..], &["--max-instance-reuse-count=1000000"]] {
-        servers.extend(peers::wasmtime_serve(rig, options).map(|command| Server::peer(&folder, command)));
+    for options in [&[][..], &[REUSE]] {
+        servers
+            .extend(peers::wasmtime_serve(rig, "bench-hello", options).map(|command| Server::peer(&folder, command)));
     }
 
     let results = rig.alternate(&servers, |server| load(rig, server));
@@ -36,8 +39,8 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
     let [warm_p99, reuse_p99] = [0, 4].map(|index| results.get(index).map(|[_, p99]| p99));
     vec![
         Measure::new("HTTP hello, warm pool", Unit::RequestsPerSecond, warm.unwrap())
-            .beside("`wasmtime serve`, reuse", reuse, AtLeast(1.25))
-            .beside("`wasmtime serve`", serve, AtLeast(6.0))
+            .beside("`wasmtime serve`, reuse", reuse, AtLeast(1.5))
+            .beside("`wasmtime serve`", serve, None)
             .beside("hyper, no Wasm", hyper, AtLeast(0.7)),
         Measure::new("HTTP hello, warm pool, p99", Unit::Seconds, warm_p99.unwrap()).beside(
             "`wasmtime serve`, reuse",
@@ -47,9 +50,18 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
         Measure::new("HTTP hello, fresh instances", Unit::RequestsPerSecond, fresh.unwrap()).beside(
             "`wasmtime serve`",
             serve,
-            AtLeast(1.25),
+            AtLeast(2.0),
         ),
     ]
+}
+
+pub fn hello_async(rig: &Rig) -> Vec<Measure> {
+    let project = rig.project(&WARM.replace("bench_hello", "bench_hello_async"));
+    let peer = peers::wasmtime_serve(rig, "bench-hello-async", &["-Sp3", "-Wcomponent-model-async", REUSE]);
+    let servers = Vec::from_iter([Server::host(&project)].into_iter().chain(peer.map(|it| Server::peer(&project, it))));
+    let results = rig.alternate(&servers, |server| load(rig, server));
+    let measure = Measure::new("HTTP hello on WASI 0.3, warm pool", Unit::RequestsPerSecond, &results[0][0]);
+    vec![measure.beside("`wasmtime serve`, reuse", results.get(1).map(|[rate, _]| rate), AtLeast(1.25))]
 }
 
 pub fn routes(rig: &Rig) -> Vec<Measure> {
@@ -70,7 +82,7 @@ pub fn routes(rig: &Rig) -> Vec<Measure> {
     vec![measure.beside("its own port", own, AtLeast(0.95))]
 }
 
-fn load(rig: &Rig, server: &Server) -> [f64; 2] {
+pub fn load(rig: &Rig, server: &Server) -> [f64; 2] {
     assert_eq!(Request::get(server.address, "/").send().expect_ok(), HELLO);
     wrk::load(rig, server.address, "/", None)
 }

@@ -6,7 +6,9 @@ mod http;
 mod kill;
 mod plugins;
 mod process;
+mod scripts;
 mod web_app;
+mod workers;
 
 use crate::measure::Measure;
 use crate::rig::Rig;
@@ -15,12 +17,18 @@ use crate::rig::Rig;
 pub enum Row {
     /// A hello handler, from a warm pool and from a fresh instance for each request
     Http,
+    /// The same on WASI 0.3
+    HttpAsync,
+    /// An HTTP plugin among a thousand, and a JavaScript handler, beside workerd
+    Workers,
     /// The warm pool behind a listener with many routes
     Routes,
     /// The smallest calls between components
     Calls,
     /// Large messages between components
     Messages,
+    /// Records with strings, beside wasmtime's own call within one store
+    Records,
     /// Killing a guest that spins
     Kill,
     /// Process start to ready
@@ -41,6 +49,12 @@ pub enum Row {
     Members,
     /// Calls to one member while another is compiled
     Upload,
+    /// From the upload of a JavaScript or Python plugin to its first answer
+    Scripts,
+    /// From a build's end in `dev` to the first answer
+    Edits,
+    /// Memory over many outgoing requests from Python and JavaScript
+    Leaks,
     /// examples/web-app on PostgreSQL and Redis
     WebApp,
 }
@@ -49,6 +63,13 @@ impl Row {
     pub fn run(self, rig: &Rig) -> Vec<Measure> {
         match self {
             Self::Http => http::hello(rig),
+            Self::HttpAsync => http::hello_async(rig),
+            Self::Workers => workers::beside_workerd(rig),
+            Self::Records => calls::records(rig),
+            Self::Scripts | Self::Edits | Self::Leaks if rig.size(false, true) => Vec::new(),
+            Self::Scripts => scripts::uploads(rig),
+            Self::Edits => scripts::edits(rig),
+            Self::Leaks => scripts::leaks(rig),
             Self::Routes => http::routes(rig),
             Self::Calls => calls::smallest(rig),
             Self::Messages => calls::messages(rig),

@@ -18,11 +18,6 @@ const COMPONENT: u8 = 4;
 
 pub fn dispatch(rig: &Rig) -> Vec<Measure> {
     let host = with_members(rig, 1, 1).start();
-    let calls = rig.size(500_000, 100);
-    let results = rig.alternate(&["dispatched", "scalar"], |kind| [time(&host, kind, 0, calls)]);
-    let [[dispatched], [linked]] = &results[..] else { unreachable!() };
-    let scalar = Measure::new("Scalar call to a member of a set", Unit::Seconds, dispatched);
-
     let echoes = [(64, "64 bytes", rig.size(100_000, 10)), (64 << 10, "64 KiB", rig.size(5_000, 2))].map(
         |(size, title, calls)| {
             let results = rig.alternate(&[Some("dispatched-bytes"), Some("bytes"), None], |kind| match kind {
@@ -35,7 +30,7 @@ pub fn dispatch(rig: &Rig) -> Vec<Measure> {
                 .beside("Extism", theirs, AtMost(1.0))
         },
     );
-    [scalar.beside("a typed link", linked, AtMost(1.25))].into_iter().chain(echoes).collect()
+    echoes.into()
 }
 
 /// The seconds that each call takes.
@@ -97,17 +92,21 @@ pub fn upload(rig: &Rig) -> Vec<Measure> {
 }
 
 /// A set of so many members, all in the cache. The first few differ from each other, so that none shares loaded code.
-fn with_members(rig: &Rig, count: usize, distinct: usize) -> Project {
+pub fn with_members(rig: &Rig, count: usize, distinct: usize) -> Project {
     let (project, code) = (rig.project(MANIFEST), fs::read(guest("bench_callee")).unwrap());
     for index in 0..distinct {
-        project
-            .write(format!("plugins/m{index}.wasm"), [&code[..], &section(CUSTOM, &[1, b'a', index as u8])].concat());
+        project.write(format!("plugins/m{index}.wasm"), numbered(&code, index));
     }
     assert_eq!(project.output(&["compile"]).code, 0);
     for index in distinct..count {
         fs::hard_link(project.path("plugins/m0.wasm"), project.path(format!("plugins/m{index}.wasm"))).unwrap();
     }
     project
+}
+
+/// The same component, with a digest of its own.
+pub fn numbered(code: &[u8], number: usize) -> Vec<u8> {
+    [code, &section(CUSTOM, format!("\x01a{number}").as_bytes())].concat()
 }
 
 /// Its size is in LEB128, padded to four bytes.

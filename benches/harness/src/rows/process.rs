@@ -19,7 +19,7 @@ pub fn start(rig: &Rig) -> Vec<Measure> {
     let time_distinct = || launch(&distinct).1;
     let time_shared = || launch(&shared).1;
     let time_serve = || {
-        let command = peers::wasmtime_serve(rig, &[]).unwrap();
+        let command = peers::wasmtime_serve(rig, "bench-hello", &[]).unwrap();
         let began = Instant::now();
         let server = Server::peer(&shared, command);
         assert_eq!(Request::get(server.address, "/").send().expect_ok(), HELLO);

@@ -25,7 +25,10 @@ const source = fs.existsSync("app.ts") ? "app.ts" : "app.js";
 
 /** @param {string} tool @param {string[]} args */
 function run(tool, ...args) {
-  if (spawnSync(`node_modules/.bin/${tool}`, args, { stdio: "inherit" }).status !== 0) process.exit(1);
+  const { status, stderr } = spawnSync(`node_modules/.bin/${tool}`, args, { stdio: ["ignore", "inherit", "pipe"] });
+  // The tool's own stack says nothing of the application.
+  process.stderr.write(`${stderr}`.replace(/^ +at .*file:\/\/.*\n/gm, ""));
+  if (status !== 0) process.exit(1);
 }
 
 /** @param {string} path */

@@ -72,7 +72,8 @@ def write_description(world: World) -> None:
     """Writes the module `cotillion_world`. While the component is built, the project is /0 and its packages are /1."""
     modules = {scope.id: name for scope, name in world.imports.items()}
     packages = [it.relative_to(BUILD / "packages") for it in files_in(BUILD / "packages")]
-    native = [it for it in packages if it.suffix == ".so" and "wasm32" not in it.name]
+    native = [it.with_name(it.name.split(".")[0]) for it in packages if it.suffix == ".so" and "wasm32" not in it.name]
+    native = [it for it in native if not (BUILD / "packages" / it).with_suffix(".py").exists()]
     lines = [f"from wit_world.imports import {modules[path]} as {name}" for name, path in HELPER_IMPORTS.items()]
     lines += [
         "from typing import Any",
@@ -80,7 +81,7 @@ def write_description(world: World) -> None:
         f"WORLD: dict[str, Any] = {world.describe()!r}",
         f"PROJECT: list[str] = {[f'/0/{it}' for it in project_files()]!r}",
         f"PACKAGES: list[str] = {[f'/1/{it}' for it in packages if '.so' not in it.suffixes]!r}",
-        f"NATIVE: list[str] = {['.'.join([*it.parent.parts, it.name.split('.')[0]]) for it in native]!r}",
+        f"NATIVE: list[str] = {['.'.join(it.parts) for it in native]!r}",
     ]
     for folder in ("bindings", "generated"):
         (BUILD / folder).mkdir(exist_ok=True)

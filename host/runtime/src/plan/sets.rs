@@ -14,7 +14,8 @@ use crate::program::{Interface, Name, Program};
 use crate::value::Fallback;
 
 /// What the host provides to a member without a word in `imports`. Each gives it nothing beyond its own grants.
-const ALWAYS: [&str; 4] = ["wasi:", "cotillion:lifecycle/", "cotillion:lifecycle-async/", "cotillion:plugins/"];
+const ALWAYS: [&str; 5] =
+    ["cotillion:call/", "wasi:", "cotillion:lifecycle/", "cotillion:lifecycle-async/", "cotillion:plugins/"];
 
 /// An interface that members may import, as its provider exports it.
 pub(crate) struct Offer {

@@ -50,6 +50,8 @@ pub fn run(Args { folder, lang, kind, wit, world }: Args) -> anyhow::Result<()> 
         write(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     }
 
+    fs::create_dir_all(folder.join("wit/deps")).with_context(|| format!("cannot make a folder in {shown}"))?;
+
     let source = folder.join(lang.source(kind));
     let quote = if folder.to_string_lossy().contains(' ') { "'" } else { "" };
     let next =
