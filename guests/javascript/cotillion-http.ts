@@ -58,9 +58,14 @@ async function prepare(answer: () => Awaitable<unknown>, isHead: boolean) {
   try {
     const response = await answer();
     if (!(response instanceof OwnResponse) || !response.status) throw wrongType("fetch", "a Response", response);
-    const [taken, headers, hasBody] = [take(response), new Headers([...response.headers]), !isHead && !NO_BODY.includes(response.status)];
+    const [taken, headers, hasBody] = [
+      take(response),
+      new Headers([...response.headers]),
+      !isHead && !NO_BODY.includes(response.status),
+    ];
     const content = taken instanceof Blob ? await bytesOf(taken) : taken;
-    if (content instanceof Uint8Array && !headers.has("content-length")) headers.set("content-length", `${content.length}`);
+    if (content instanceof Uint8Array && !headers.has("content-length"))
+      headers.set("content-length", `${content.length}`);
     // `fetch` has decoded the body that these describe.
     if (response.url && /^(gzip|deflate)$/.test(headers.get("content-encoding") ?? "")) {
       for (const name of ["content-encoding", "content-length"]) headers.delete(name);

@@ -45,7 +45,8 @@ fn stubs_in_compiled_languages() {
 
 #[test]
 fn stubs_in_typescript() {
-    stubs_pass_their_test("typescript", "plugin");
+    let scaffold = stubs_pass_their_test("typescript", "plugin");
+    assert!(scaffold.project.path("app/app.wasm").metadata().unwrap().len() < 3 << 20);
 }
 
 #[test]
@@ -56,7 +57,6 @@ fn python() {
 #[test]
 fn javascript() {
     let host = mistakes_are_exceptions("javascript", "js", "RangeError: no luck");
-    assert!(host.project().path("app/app.wasm").metadata().unwrap().len() < 3 << 20);
     host.wait_log("small globals { url: 'http://xn--bcher-kva.example/a?b=1' } 2 YQ==");
     assert_contains(host.wait_log("Response is not defined"), &["full engine", "package.json"]);
     call(&host, "counters notify").unwrap();

@@ -38,12 +38,17 @@ struct Options {
     /// Be the plain hyper peer
     #[arg(long, hide = true)]
     serve_hyper: bool,
+    /// Be the peer on hyper and wasmtime alone
+    #[arg(long, hide = true)]
+    serve_unguarded: Option<peers::unguarded::Each>,
 }
 
 fn main() -> io::Result<()> {
     let options = Options::parse();
     if options.serve_hyper {
         return peers::hyper::serve();
+    } else if let Some(each) = options.serve_unguarded {
+        return peers::unguarded::serve(each).map_err(|error| io::Error::other(format!("{error:#}")));
     }
 
     let rig = Rig::new(options.quick, options.rounds);

@@ -76,7 +76,8 @@ for (const name of ["toLocaleLowerCase", "toLocaleUpperCase"] as const) {
 const ORDER = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz";
 
 define(String.prototype, "localeCompare", function (this: string, other: string, locale = "en", options?: object) {
-  if (options || !/^en\b/.test(locale) || /[^ -~]/.test(this + other)) refuse("localeCompare, beyond ASCII in English,");
+  if (options || !/^en\b/.test(locale) || /[^ -~]/.test(this + other))
+    refuse("localeCompare, beyond ASCII in English,");
   // Letters count before their case does, and a small letter comes before its capital.
   const [own, its] = [`${this}`, `${other}`].map((text) => {
     const ranks = [...text.toLowerCase()].map((it) => String.fromCharCode(1 + ORDER.indexOf(it)));

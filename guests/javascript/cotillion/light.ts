@@ -2,10 +2,7 @@
 
 import "./light-jobs.ts";
 import "core-js/stable/promise/index.js";
-import "core-js/stable/structured-clone.js";
-import "core-js/stable/url/index.js";
 import { getRandomBytes } from "wasi:random/random@0.2.10";
-import { TextDecoder, TextEncoder } from "@exodus/bytes/encoding-lite.js";
 import { USE_FULL_ENGINE } from "./engines.js";
 import { call } from "./loop.ts";
 
@@ -29,7 +26,7 @@ const crypto = {
   },
 };
 
-Object.assign(globalThis, { self: globalThis, TextDecoder, TextEncoder, crypto });
+Object.assign(globalThis, { self: globalThis, crypto });
 
 // The engine's generator is seeded during the build, so every instance would give the same numbers.
 const [builtIn, words] = [Math.random, new Uint32Array(128)];

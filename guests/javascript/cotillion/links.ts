@@ -48,9 +48,9 @@ export function checkImport({ id, functions }: Interface, raw: Any): Any {
       try {
         const value = name ? original.apply(isStatic ? owner : this, lowered) : new original(...lowered);
         return lift(canFail(result) ? result[1] : result, value);
-      } catch (error: Any) {
-        if (!canFail(result) || !("payload" in error)) throw error;
-        const payload = lift(result[2], error.payload);
+      } catch (error) {
+        if (!canFail(result) || !("payload" in (error as object))) throw error;
+        const payload = lift(result[2], (error as Any).payload);
         throw Object.assign(new Error(typeof payload === "string" ? payload : prefix + show(payload)), { payload });
       }
     }
@@ -77,12 +77,17 @@ export function guardExports(interfaces: Interface[], functions: Signature[], ap
       const holder = resource && name && !isStatic ? owner?.prototype : owner;
       const original = name ? holder?.[name] : owner;
       if (typeof original !== "function") {
-        throw new Error(`the application must export the function \`${[own, resource, name].filter(Boolean).join(".")}\``);
+        throw new Error(
+          `the application must export the function \`${[own, resource, name].filter(Boolean).join(".")}\``,
+        );
       }
       const call = guard(signature, id, name ? original : (...args: unknown[]) => new original(...args));
       if (!resource) guarded[name] = call.bind(implementation);
       else if (name) holder[name] = call;
-      if (resource) guarded[resource] = name ? (guarded[resource] ?? owner) : new Proxy(owner, { construct: (_, args) => call(...args) });
+      if (resource)
+        guarded[resource] = name
+          ? (guarded[resource] ?? owner)
+          : new Proxy(owner, { construct: (_, args) => call(...args) });
     }
     return guarded;
   };
@@ -126,7 +131,12 @@ function guard({ name, params, result }: Signature, id: string, run: (...args: u
     if (isInCall) return run.apply(this, args);
     isInCall = true;
     beginCall();
-    let outcome: Outcome | undefined = attempt(() => run.apply(this, params.map(([, type], at) => lift(type, args[at]))));
+    let outcome: Outcome | undefined = attempt(() =>
+      run.apply(
+        this,
+        params.map(([, type], at) => lift(type, args[at])),
+      ),
+    );
     if (name && "value" in outcome && typeof outcome.value?.then === "function") {
       const promise: Promise<unknown> = outcome.value;
       outcome = undefined;
@@ -138,10 +148,16 @@ function guard({ name, params, result }: Signature, id: string, run: (...args: u
     function finish(): unknown {
       isInCall = false;
       const own = outcome ?? { error: new Error(`${name} waits for a promise that nothing will settle`) };
-      const checked = "value" in own ? attempt(() => answer(canFail(result) ? result[1] : result, own.value, "the result")) : own;
+      const checked =
+        "value" in own ? attempt(() => answer(canFail(result) ? result[1] : result, own.value, "the result")) : own;
       return "value" in checked ? ok(checked.value) : failure(checked.error);
     }
-    return name ? engine.drive(turns(() => outcome !== undefined, /^wasi:(http|cli)\//.test(id)), finish) : finish();
+    return name
+      ? engine.drive(
+          turns(() => outcome !== undefined, /^wasi:(http|cli)\//.test(id)),
+          finish,
+        )
+      : finish();
   };
 }
 

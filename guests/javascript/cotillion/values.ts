@@ -22,7 +22,9 @@ export const exported: Record<string, Any> = {};
 /** An option of an option needs tags, since `undefined` could mean either. */
 const isBare = (type: Type): boolean => type?.[0] === "option" && !isBare(type[1]);
 const casesOf = ([kind, first, second]: Type): Members =>
-  kind === "variant" ? first : Object.entries(kind === "result" ? { ok: first, err: second } : { none: null, some: first });
+  kind === "variant"
+    ? first
+    : Object.entries(kind === "result" ? { ok: first, err: second } : { none: null, some: first });
 
 /** Returns a value in the very form that the engine takes. The resources that it gives away are added to `given`. */
 export function lower(type: Type, value: Any, place: string, given: object[]): unknown {
@@ -46,7 +48,10 @@ export function lower(type: Type, value: Any, place: string, given: object[]): u
       return expect(typeof value === "string" && [...value].length === 1 && value.isWellFormed(), "one character");
     case "list": {
       if (part === "u8" && value instanceof Uint8Array) return value;
-      expect(Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value), ARRAYS[part]?.name.replace(/^/, "an array or a ") ?? "an array");
+      expect(
+        Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value),
+        ARRAYS[part]?.name.replace(/^/, "an array or a ") ?? "an array",
+      );
       const items = Array.from(value, (it, at) => lower(part, it, `${place}[${at}]`, given));
       return ARRAYS[part] && (part === "u8" || !engine.isLight) ? ARRAYS[part].from(items) : items;
     }
@@ -54,14 +59,21 @@ export function lower(type: Type, value: Any, place: string, given: object[]): u
       expect(Array.isArray(value) && value.length === type.length - 1, `an array of ${type.length - 1}`);
       return type.slice(1).map((it: Type, at: number) => lower(it, value[at], `${place}[${at}]`, given));
     case "enum":
-      return expect(part.some(([name]: string[]) => name === value), `one of ${names(part)}`);
+      return expect(
+        part.some(([name]: string[]) => name === value),
+        `one of ${names(part)}`,
+      );
     case "flags":
     case "record": {
       const [members, plain] = [part as Members, (key: string) => key.replace(/[-_]/g, "").toLowerCase()];
-      const isMeant = (key: string) => kind === "flags" || members.some(([it]) => plain(it) === plain(key) && !(it in value));
-      const stray = Object.keys(expect(isObject, "an object")).find((key) => !members.some(([it]) => it === key) && isMeant(key));
+      const isMeant = (key: string) =>
+        kind === "flags" || members.some(([it]) => plain(it) === plain(key) && !(it in value));
+      const stray = Object.keys(expect(isObject, "an object")).find(
+        (key) => !members.some(([it]) => it === key) && isMeant(key),
+      );
       if (stray) throw new TypeError(`${place} has \`${stray}\`, which is not one of ${names(members)}`);
-      const member = (key: string, it: Type) => lower(it ?? "bool", it ? value[key] : (value[key] ?? false), `${place}.${key}`, given);
+      const member = (key: string, it: Type) =>
+        lower(it ?? "bool", it ? value[key] : (value[key] ?? false), `${place}.${key}`, given);
       return Object.fromEntries(members.map(([key, it]) => [key, member(key, it)]));
     }
     case "option":
@@ -75,7 +87,8 @@ export function lower(type: Type, value: Any, place: string, given: object[]): u
     case "own":
     case "borrow": {
       const [name, its] = [part.split("#")[1], held.get(value)];
-      if (its === "" || given.includes(value)) throw new TypeError(`${place} is a ${name} that has been closed or given away`);
+      if (its === "" || given.includes(value))
+        throw new TypeError(`${place} is a ${name} that has been closed or given away`);
       if (kind === "own") given.push(value);
       return expect(its === part, `a ${name}`);
     }

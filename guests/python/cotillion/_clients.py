@@ -159,7 +159,9 @@ def install_httpx(httpx: Any) -> None:
             origin, target = f"{url.scheme}://{url.netloc.decode()}", url.raw_path.decode()
             sent = [(name.decode(), value.decode("latin-1")) for name, value in request.headers.raw]
             with own_errors(httpx.ConnectError):
-                status, headers, reader = send(request.method, origin, target, sent, [content] if content else None, timeout)
+                status, headers, reader = send(
+                    request.method, origin, target, sent, [content] if content else None, timeout
+                )
             received = [(name.encode(), value.encode("latin-1")) for name, value in headers]
             return httpx.Response(status, headers=received, stream=Stream(reader))
 

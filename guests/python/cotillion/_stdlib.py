@@ -53,9 +53,7 @@ class Loop(asyncio.BaseEventLoop):
         return self.create_task(run())
 
 
-def pbkdf2_hmac(
-    hash_name: str, password: bytes, salt: bytes, iterations: int, dklen: int | None = None
-) -> bytes:
+def pbkdf2_hmac(hash_name: str, password: bytes, salt: bytes, iterations: int, dklen: int | None = None) -> bytes:
     """RFC 8018, section 5.2."""
     if iterations < 1 or (dklen is not None and dklen < 1):
         raise ValueError("the iterations and the key's length must be greater than 0")

@@ -46,7 +46,8 @@ for export, interface, attribute in (
         raise RuntimeError(f"app.py needs an export: add `export {interface};` to wit/world.wit")
 
 if hasattr(exports, "IncomingHandler") and not hasattr(app, "IncomingHandler"):
-    if not callable(wsgi := application):
+    wsgi: Any = application
+    if not callable(wsgi):
         raise RuntimeError(
             "wit/world.wit exports wasi:http/incoming-handler: "
             "remove that line, or add a function with @component.http to app.py"

@@ -49,7 +49,11 @@ export const { lifecycle, callable, worker, hooks, incomingHandler } = server({
       }
       const [transaction, errors] = [sql.begin(), []];
       transaction.execute("insert into notes values (1)", []);
-      for (const step of [() => transaction.commit(), () => transaction.rollback(), () => sql.query("select $1", [1])]) {
+      for (const step of [
+        () => transaction.commit(),
+        () => transaction.rollback(),
+        () => sql.query("select $1", [1]),
+      ]) {
         try {
           step();
         } catch (error) {

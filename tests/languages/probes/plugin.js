@@ -18,7 +18,13 @@ export const hook = {
   notify() {
     calls += 1;
     const url = new URL("/a?b=1", "http://bücher.example");
-    console.log("%s globals", "small", structuredClone({ url: url.href }), new TextEncoder().encode("é").length, btoa("a"));
+    console.log(
+      "%s globals",
+      "small",
+      structuredClone({ url: url.href }),
+      new TextEncoder().encode("é").length,
+      btoa("a"),
+    );
     console.log(`random ${Math.random()} ${crypto.randomUUID()}`);
   },
   check: () => new Function("return new Response()")(),

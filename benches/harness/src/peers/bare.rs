@@ -13,9 +13,21 @@ const ADD: &str = r#"(component
     (core instance $adder (instantiate $adder))
     (func (export "add") (param "a" u32) (param "b" u32) (result u32) (canon lift (core func $adder "add"))))"#;
 
-/// One that is set up as the host's is.
-pub fn engine() -> wasmtime::Result<Engine> {
-    Engine::new(Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true))
+/// Its `send` calls `add` so many times, and returns the count.
+const SEND: &str = r#"(component
+    (import "add" (func $add (param "a" u32) (param "b" u32) (result u32)))
+    (core func $add (canon lower (func $add)))
+    (core module $sender
+        (import "" "add" (func $add (param i32 i32) (result i32)))
+        (func (export "send") (param $calls i32) (result i32) (local $sum i32)
+            (loop (br_if 0 (i32.lt_u (local.tee $sum (call $add (local.get $sum) (i32.const 1))) (local.get $calls))))
+            (local.get $sum)))
+    (core instance $sender (instantiate $sender (with "" (instance (export "add" (func $add))))))
+    (func (export "send") (param "calls" u32) (result u32) (canon lift (core func $sender "send"))))"#;
+
+/// As the host's engine has it.
+pub fn config() -> Config {
+    Config::new().wasm_component_model_async(false).concurrency_support(false).epoch_interruption(true).clone()
 }
 
 /// A function like the callee's `add`, called straight from Rust.
@@ -27,7 +39,7 @@ pub struct Call {
 
 impl Call {
     pub fn new() -> wasmtime::Result<Self> {
-        let engine = engine()?;
+        let engine = Engine::new(&config())?;
         let component = Component::new(&engine, ADD)?;
         let mut store = Store::new(&engine, ());
         store.set_epoch_deadline(1);
@@ -46,6 +58,21 @@ impl Call {
             }
         });
         began.elapsed().as_secs_f64() / f64::from(calls)
+    }
+
+    /// The same from a guest in another store, with nothing but a host function in between.
+    pub fn time_from_guest(self, calls: u32) -> wasmtime::Result<f64> {
+        let Self { runtime, store, add } = self;
+        let (engine, mut linker) = (store.engine().clone(), Linker::<Store<()>>::new(store.engine()));
+        linker.root().func_wrap_async("add", move |mut store, arguments| {
+            Box::new(async move { add.call_async(store.data_mut(), arguments).await })
+        })?;
+        let mut store = Store::new(&engine, store);
+        store.set_epoch_deadline(1);
+        let instance = runtime.block_on(linker.instantiate_async(&mut store, &Component::new(&engine, SEND)?))?;
+        let (send, began) = (instance.get_typed_func::<_, (u32,)>(&mut store, "send")?, Instant::now());
+        assert_eq!(runtime.block_on(send.call_async(&mut store, (calls,)))?, (calls,));
+        Ok(began.elapsed().as_secs_f64() / f64::from(calls))
     }
 }
 

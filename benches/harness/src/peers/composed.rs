@@ -1,7 +1,7 @@
 //! Two components composed into one, where wasmtime compiles the copy between them. They share a store, and a fate.
 
-use wasmtime::Store;
 use wasmtime::component::{Component, Linker, TypedFunc};
+use wasmtime::{Engine, Store};
 
 pub const ECHO: &str = include_str!("../../../records/echo.wat");
 pub const SENDER: &str = include_str!("../../../records/sender.wat");
@@ -20,7 +20,7 @@ impl Pair {
                 (instance $sender (instantiate 1 (with "bench:calls/records" (instance $echo "bench:calls/records"))))
                 (export "send" (func $sender "send")))"#
         );
-        let engine = super::bare::engine()?;
+        let engine = Engine::new(&super::bare::config())?;
         let mut store = Store::new(&engine, ());
         store.set_epoch_deadline(1);
         let instance = Linker::new(&engine).instantiate(&mut store, &Component::new(&engine, text)?)?;

@@ -23,12 +23,17 @@ pub fn command() -> Command {
 
 #[tokio::main]
 pub async fn serve() -> io::Result<()> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    eprintln!("http://{}/", listener.local_addr()?);
+    let listener = listen().await?;
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
         let hello = service_fn(|_| async { Ok::<_, Infallible>(Response::new(Full::new(Bytes::from(HELLO)))) });
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), hello));
     }
+}
+
+pub async fn listen() -> io::Result<TcpListener> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    eprintln!("http://{}/", listener.local_addr()?);
+    Ok(listener)
 }

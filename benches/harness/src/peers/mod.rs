@@ -3,6 +3,7 @@
 pub mod bare;
 pub mod composed;
 pub mod hyper;
+pub mod unguarded;
 pub mod workerd;
 
 use std::net::SocketAddr;

@@ -32,17 +32,17 @@ const MIB: usize = 1 << 20;
 
 pub fn smallest(rig: &Rig) -> Vec<Measure> {
     let host = with_members(rig, 1, 1).start();
-    let mut bare = bare::Call::new().unwrap();
     let calls = rig.size(500_000, 100);
-    let results = rig.alternate(&[Some("scalar"), Some("dispatched"), Some("handle"), None], |kind| match kind {
-        Some(kind) => [time(&host, kind, 0, calls)],
-        None => [bare.time(calls)],
+    let results = rig.alternate(&["scalar", "dispatched", "handle", "bare", "unguarded"], |kind| match *kind {
+        "bare" => [bare::Call::new().unwrap().time(calls)],
+        "unguarded" => [bare::Call::new().unwrap().time_from_guest(calls).unwrap()],
+        kind => [time(&host, kind, 0, calls)],
     });
-    let [[scalar], [dispatched], [handle], [bare]] = &results[..] else { unreachable!() };
+    let [[scalar], [dispatched], [handle], [bare], [unguarded]] = &results[..] else { unreachable!() };
     let measure =
         |title, host, target| Measure::new(title, Unit::Seconds, host).beside("bare `call_async`", bare, target);
     vec![
-        measure("Scalar call over a typed link", scalar, Some(AtMost(3.0))),
+        measure("Scalar call over a typed link", scalar, Some(AtMost(3.0))).beside("unguarded", unguarded, None),
         measure("Scalar call to a member of a set", dispatched, Some(AtMost(3.0))).beside(
             "a typed link",
             scalar,

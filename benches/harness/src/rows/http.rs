@@ -28,6 +28,8 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
         Server::host(&rig.project(WARM)),
         Server::host(&rig.project(FRESH)),
         Server::peer(&folder, peers::hyper::command()),
+        Server::peer(&folder, peers::unguarded::command("connection")),
+        Server::peer(&folder, peers::unguarded::command("request")),
     ];
     for options in [&[][..], &[REUSE]] {
         servers
@@ -35,23 +37,23 @@ pub fn hello(rig: &Rig) -> Vec<Measure> {
     }
 
     let results = rig.alternate(&servers, |server| load(rig, server));
-    let [warm, fresh, hyper, serve, reuse] = [0, 1, 2, 3, 4].map(|index| results.get(index).map(|[rate, _]| rate));
-    let [warm_p99, reuse_p99] = [0, 4].map(|index| results.get(index).map(|[_, p99]| p99));
+    let [warm, fresh, hyper, least_warm, least_fresh, serve, reuse] =
+        std::array::from_fn(|index| results.get(index).map(|[rate, _]| rate));
+    let [warm_p99, reuse_p99] = [0, 6].map(|index| results.get(index).map(|[_, p99]| p99));
     vec![
         Measure::new("HTTP hello, warm pool", Unit::RequestsPerSecond, warm.unwrap())
             .beside("`wasmtime serve`, reuse", reuse, AtLeast(1.5))
             .beside("`wasmtime serve`", serve, None)
-            .beside("hyper, no Wasm", hyper, AtLeast(0.7)),
+            .beside("hyper, no Wasm", hyper, AtLeast(0.7))
+            .beside("unguarded", least_warm, None),
         Measure::new("HTTP hello, warm pool, p99", Unit::Seconds, warm_p99.unwrap()).beside(
             "`wasmtime serve`, reuse",
             reuse_p99,
             AtMost(1.0),
         ),
-        Measure::new("HTTP hello, fresh instances", Unit::RequestsPerSecond, fresh.unwrap()).beside(
-            "`wasmtime serve`",
-            serve,
-            AtLeast(2.0),
-        ),
+        Measure::new("HTTP hello, fresh instances", Unit::RequestsPerSecond, fresh.unwrap())
+            .beside("`wasmtime serve`", serve, AtLeast(2.0))
+            .beside("unguarded", least_fresh, None),
     ]
 }
 

@@ -20,6 +20,12 @@ const WORLDS = `
   world cotillion-full { include cotillion-light; import wasi:http/outgoing-handler@0.2.10; }`;
 /** Such as "acme:db/sql", which is an interface and not a package. */
 const INTERFACE = /^(?!node:)[a-z0-9-]+:[a-z0-9-]+\//i;
+/** Each adds 0.3 to 0.8 MB to a light component, so it gets only those whose names are in its code. */
+const POLYFILLS = {
+  "core-js/stable/structured-clone.js": /\bstructuredClone\b/,
+  "core-js/stable/url/index.js": /\bURL(SearchParams)?\b/,
+  "../cotillion/light-text.ts": /\bText(De|En)coder\b/,
+};
 const ENTRY = "build/entry.js";
 const source = fs.existsSync("app.ts") ? "app.ts" : "app.js";
 
@@ -72,7 +78,8 @@ const imports = (world) => ({
     const imported = world.imports.find((it) => it.id === id);
     if (!module.startsWith("\0") || !(imported || isBuiltin(id.slice(0, -4)))) return null;
     // A package may try for one of these, and do without.
-    if (!imported) return `module.exports = 0; throw new Error("${id.slice(0, -4)} is part of Node.js, which a component is not");`;
+    if (!imported)
+      return `module.exports = 0; throw new Error("${id.slice(0, -4)} is part of Node.js, which a component is not");`;
     const names = [...new Set(imported.functions.map((it) => it.resource ?? it.name))];
     return `
       import * as raw from "${id}";
@@ -90,7 +97,9 @@ async function needForFullEngine(world) {
   if (chosen !== "auto") return chosen === "full" ? "package.json asks for it" : undefined;
   /** @type {string | undefined} */ let need;
   // The bundler puts an import in place of each global that is used, and so finds them.
-  const spellings = FULL_ENGINE_GLOBALS.flatMap((name) => [name, `globalThis.${name}`].map((it) => [it, `global:${name}`]));
+  const spellings = FULL_ENGINE_GLOBALS.flatMap((name) =>
+    [name, `globalThis.${name}`].map((it) => [it, `global:${name}`]),
+  );
   /** @type {import("rolldown").Plugin} */
   const notice = {
     name: "notice",
@@ -102,16 +111,26 @@ async function needForFullEngine(world) {
     },
   };
   const transform = { inject: Object.fromEntries(spellings) };
-  await (await rolldown({ input: source, platform: "browser", transform, plugins: [notice, imports(world)] })).generate();
+  await (
+    await rolldown({ input: source, platform: "browser", transform, plugins: [notice, imports(world)] })
+  ).generate();
   return need;
+}
+
+/** @param {World} world */
+async function polyfills(world) {
+  const bundler = await rolldown({ input: source, platform: "browser", plugins: [imports(world)], logLevel: "silent" });
+  const [{ code }] = (await bundler.generate({ codeSplitting: false })).output;
+  return Object.entries(POLYFILLS).flatMap(([module, names]) => (names.test(code) ? module : []));
 }
 
 /** @param {World} world @param {"light" | "full"} engine */
 async function bundle(world, engine) {
+  const setUp = [`../cotillion/${engine}.ts`, ...(engine === "light" ? await polyfills(world) : [])];
   const servesHttp = world.exports.some((it) => it.name === "incomingHandler");
   const names = [...world.exports, ...world.functions].map((it) => it.name);
   const entry = `
-    import "../cotillion/${engine}.ts";
+    ${setUp.map((module) => `import "${module}";`).join("\n")}
     import { guardExports } from "../cotillion/links.ts";
     ${servesHttp ? 'import { withDefault } from "../cotillion-http.ts";' : "const withDefault = (app) => app;"}
     ${world.imports.map((it) => `import "${it.id}";`).join("\n")}

@@ -42,7 +42,10 @@ const sized = (bytes) => [Buffer.from(number(bytes.length)), bytes];
 /** @param {Buffer} binary @param {number} wanted @param {(content: Buffer) => Buffer} change */
 function changeSections(binary, wanted, change) {
   const sections = new Reader(binary.subarray(HEADER)).sections();
-  const parts = sections.flatMap(({ id, content }) => [Buffer.of(id), ...sized(id === wanted ? change(content) : content)]);
+  const parts = sections.flatMap(({ id, content }) => [
+    Buffer.of(id),
+    ...sized(id === wanted ? change(content) : content),
+  ]);
   return Buffer.concat([binary.subarray(0, HEADER), ...parts]);
 }
 
@@ -56,11 +59,16 @@ function changeModule(module) {
   const stub = functions?.find(([, name]) => name === "random_get")?.[0];
   if (typeof stub !== "number") return module;
   // The engine imports nothing but functions.
-  const imports = readers(sections, IMPORTS)[0].vector((it) => `${[it.take(), it.take(), it.number(), it.number()][1]}`);
+  const imports = readers(sections, IMPORTS)[0].vector(
+    (it) => `${[it.take(), it.take(), it.number(), it.number()][1]}`,
+  );
   if (stub < imports.length) return module;
 
   // while (length) pointer[--length] = get-random-u64(); return 0;
-  const [loop, address] = [[0x02, 0x40, 0x03, 0x40, 0x20, 1, 0x45, 0x0d, 1], [0x20, 1, 0x41, 1, 0x6b, 0x22, 1, 0x20, 0, 0x6a]];
+  const [loop, address] = [
+    [0x02, 0x40, 0x03, 0x40, 0x20, 1, 0x45, 0x0d, 1],
+    [0x20, 1, 0x41, 1, 0x6b, 0x22, 1, 0x20, 0, 0x6a],
+  ];
   const store = [0x10, ...number(imports.indexOf("get-random-u64")), 0x3c, 0, 0];
   const body = Buffer.from([0, ...loop, ...address, ...store, 0x0c, 0, 0x0b, 0x0b, 0x41, 0, 0x0b]);
   return changeSections(module, CODE, (code) => {

@@ -31,7 +31,11 @@ export async function fetch(input: Request | URL | string, init?: RequestInit): 
   const request = new Request(input, init);
   const { headers, signal } = request;
   const taken = take(request);
-  let [url, method, content] = [new URL(request.url), request.method, taken instanceof Blob ? await bytesOf(taken) : taken];
+  let [url, method, content] = [
+    new URL(request.url),
+    request.method,
+    taken instanceof Blob ? await bytesOf(taken) : taken,
+  ];
   for (const [name, value] of Object.entries({ accept: "*/*", "user-agent": "cotillion-host" })) {
     if (!headers.has(name)) headers.set(name, value);
   }
@@ -57,7 +61,8 @@ export async function fetch(input: Request | URL | string, init?: RequestInit): 
 
 async function exchange(method: string, url: URL, headers: Headers, content: Sendable, signal: AbortSignal) {
   signal.throwIfAborted();
-  if (!/^https?:$/.test(url.protocol) || url.username) throw failure("only HTTP URLs with no credentials can be fetched");
+  if (!/^https?:$/.test(url.protocol) || url.username)
+    throw failure("only HTTP URLs with no credentials can be fetched");
   if (content instanceof Uint8Array || (!content && /^(POST|PUT|PATCH)$/.test(method))) {
     headers.set("content-length", `${content?.length ?? 0}`);
   }

@@ -37,11 +37,17 @@ export function decodeForm(bytes: Uint8Array<ArrayBuffer>, type: string): FormDa
   for (let at = find(`--${boundary}`, 0) + boundary.length + 2; text(at, at + 2) !== "--"; ) {
     const start = find("\r\n\r\n", at) + 4;
     const [head, end] = [text(at, start), find(`\r\n--${boundary}`, start)];
-    const [disposition, type] = ["disposition", "type"].map((it) => head.match(RegExp(`^content-${it}: *(.*)`, "im"))?.[1]);
+    const [disposition, type] = ["disposition", "type"].map(
+      (it) => head.match(RegExp(`^content-${it}: *(.*)`, "im"))?.[1],
+    );
     const [name, file] = ["name", "filename"].map((key) => parameter(disposition ?? "", key));
     if (name === undefined) throw new TypeError("Failed to parse body as FormData.");
     if (file === undefined) form.append(unescaped(name), text(start, end));
-    else form.append(unescaped(name), new File([bytes.subarray(start, end)], unescaped(file), { type: type ?? "text/plain" }));
+    else
+      form.append(
+        unescaped(name),
+        new File([bytes.subarray(start, end)], unescaped(file), { type: type ?? "text/plain" }),
+      );
     at = end + boundary.length + 4;
   }
   return form;

@@ -9,7 +9,8 @@ type Bytes = Uint8Array<ArrayBuffer>;
 
 export const CHUNK = 65_536;
 /** These are the host's to set. */
-const FORBIDDEN = /^(connection|keep-alive|proxy-(authenticate|authorization|connection)|transfer-encoding|upgrade|host|http2-settings|te)$/;
+const FORBIDDEN =
+  /^(connection|keep-alive|proxy-(authenticate|authorization|connection)|transfer-encoding|upgrade|host|http2-settings|te)$/;
 
 /** The handles of one exchange. The engine would free them too late, and a child must go before its parent. */
 export class Handles {
@@ -59,7 +60,8 @@ export class Handles {
 
 export function toFields(headers: Headers): Fields {
   const own = [...headers].filter(([name]) => !FORBIDDEN.test(name));
-  const latin1 = (value: string) => (/[^ -~]/.test(value) ? Uint8Array.from(value, (it) => it.charCodeAt(0)) : new TextEncoder().encode(value));
+  const latin1 = (value: string) =>
+    /[^ -~]/.test(value) ? Uint8Array.from(value, (it) => it.charCodeAt(0)) : new TextEncoder().encode(value);
   try {
     return Fields.fromList(own.map(([name, value]) => [name, latin1(value)]));
   } catch {
@@ -74,7 +76,8 @@ export function fromFields(fields: Fields): [string, string][] {
 }
 
 /** The error case that an import has thrown, if that is what this is. */
-export const caseOf = (error: unknown) => (error as { payload?: { tag: string; val?: Disposable } } | undefined)?.payload;
+export const caseOf = (error: unknown) =>
+  (error as { payload?: { tag: string; val?: Disposable } } | undefined)?.payload;
 
 /** Whether a stream's error is only its end. Any other holds a handle, which this frees. */
 function isClosed(error: unknown): boolean {
@@ -121,7 +124,9 @@ export async function send(content: Exclude<Content, Blob>, body: OutgoingBody, 
   } catch (error) {
     reader?.cancel(error).catch(() => {});
     if (isClosed(error)) return false;
-    throw caseOf(error)?.tag === "last-operation-failed" ? new TypeError("the body is longer than its Content-Length") : error;
+    throw caseOf(error)?.tag === "last-operation-failed"
+      ? new TypeError("the body is longer than its Content-Length")
+      : error;
   }
   handles.check();
   handles.remove(stream)[Symbol.dispose]();

@@ -1,6 +1,9 @@
 //! `dev`: building what has changed before each load.
 
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, io};
 
 use cotillion_runtime::manifest::Build;
 use cotillion_runtime::{Diagnostic, Loader, Manifest, Plan};
@@ -51,4 +54,14 @@ impl Builder {
 
 fn sources(manifest: &Manifest) -> HashMap<String, (Build, Snapshot)> {
     build::all(manifest).map(|(name, it)| (name.to_owned(), (it.clone(), Snapshot::of(&it.watch)))).collect()
+}
+
+/// Ends the daemon when an edit follows a failed start.
+#[derive(Debug, thiserror::Error)]
+#[error("starting over")]
+pub struct StartOver;
+
+/// Replaces this process with a new run of the same command. Returns only why it could not.
+pub fn start_over() -> io::Error {
+    env::current_exe().map_or_else(|error| error, |program| Command::new(program).args(env::args_os().skip(1)).exec())
 }

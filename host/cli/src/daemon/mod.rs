@@ -37,7 +37,10 @@ pub fn run(args: Args, log: &Log, runtime: &Runtime) -> anyhow::Result<()> {
     let process = Arc::new(Process::new(args, &manifest, log)?);
     let outcome = runtime.block_on(serve(&process, manifest));
     process.close();
-    outcome
+    match outcome {
+        Err(error) if error.is::<dev::StartOver>() => Err(dev::start_over().into()),
+        outcome => outcome,
+    }
 }
 
 /// The usual soft limit of 1024 is there for programs that use `select`, and would cap the connections.
@@ -99,7 +102,7 @@ async fn serve(process: &Arc<Process>, manifest: Manifest) -> anyhow::Result<()>
     let job = process.args.job.clone().map(|job| tokio::spawn(run_job(host, job)));
     tokio::select! {
         // A build that is under way ends when this is dropped.
-        never = reload::on_request(process, builder), if job.is_none() => match never {},
+        () = reload::on_request(process, builder), if job.is_none() => Err(dev::StartOver.into()),
         outcome = system.exited() => match (outcome, losses(&system.status())) {
             (Err(error), _) => Err(anyhow::anyhow!("exiting: {error}")),
             (Ok(()), losses) if !losses.is_empty() => Err(anyhow::anyhow!("exiting: the shutdown {}", short_list(&losses))),

@@ -1,10 +1,9 @@
 //! A reload, whether `ctl`, SIGHUP or `--watch` asks for it.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, System, SystemState};
+use cotillion_lifecycle::{Error, ErrorKind, Event, EventKind, SystemState};
 use cotillion_runtime::{Diagnostic, ReloadError, Reloaded, Reloading};
 use tracing::{Level, info};
 
@@ -14,7 +13,9 @@ use crate::output::text::short_list;
 use crate::telemetry::systemd;
 
 /// Reloads on each SIGHUP or change. Those that come during a start or a reload make one more, after it.
-pub async fn on_request(process: &Arc<Process>, mut builder: Option<Builder>) -> Infallible {
+///
+/// Returns only in `dev`, at a change that finds no running system to reload.
+pub async fn on_request(process: &Arc<Process>, mut builder: Option<Builder>) {
     let Some(host) = process.host() else { return std::future::pending().await };
     _ = host.system().warmed().await;
     loop {
@@ -25,6 +26,9 @@ pub async fn on_request(process: &Arc<Process>, mut builder: Option<Builder>) ->
             },
             None => process.reload_requested.notified().await,
         }
+        if builder.is_some() && host.system().state() == SystemState::Stopped {
+            return;
+        }
         if let Some(builder) = &mut builder
             && !builder.catch_up(process).await
         {
@@ -33,12 +37,7 @@ pub async fn on_request(process: &Arc<Process>, mut builder: Option<Builder>) ->
         }
         let (turn, process) = (host.next_reload(None).await, process.clone());
         // The outcome is in the log. The next reload need not wait for this one's old versions to drain.
-        tokio::spawn(async move {
-            // In `dev`, a start that fails does not end the process, and the next edit tries again.
-            if reload(&process, turn).await.is_ok() && process.args.is_dev {
-                drop(process.system().filter(|it| it.state() == SystemState::Stopped).map(System::start));
-            }
-        });
+        tokio::spawn(async move { reload(&process, turn).await });
     }
 }
 

@@ -72,6 +72,10 @@ fn cause(store: &mut Store<StoreData>, error: &wasmtime::Error) -> String {
     let mut is_full = || component::Resource::<()>::new_own(0).try_into_resource_any(&mut *store).is_err();
     match error.downcast_ref::<Trap>() {
         Some(Trap::StackOverflow) => "stack overflow: call stack exhausted".to_owned(),
+        // A guest has a second stack in its own memory, and overflows that by running off the end.
+        Some(trap @ Trap::MemoryOutOfBounds) if error.downcast_ref().is_some_and(is_recursion) => {
+            format!("{trap}, in a recursion, so it is most likely a stack overflow")
+        }
         Some(trap) => trap.to_string(),
         None if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) || is_full() => {
             format!("held more resources than limits.handles ({})", limits.handles)
@@ -86,4 +90,9 @@ fn cause(store: &mut Store<StoreData>, error: &wasmtime::Error) -> String {
             causes.collect::<Vec<_>>().join(": ")
         }
     }
+}
+
+fn is_recursion(backtrace: &WasmBacktrace) -> bool {
+    let frames = backtrace.frames();
+    frames.iter().any(|one| frames.iter().filter(|other| other.func_index() == one.func_index()).count() > 3)
 }

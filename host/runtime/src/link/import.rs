@@ -47,7 +47,7 @@ pub(crate) fn define_interface(
     Ok(())
 }
 
-/// Only a trial links such an import.
+/// Such an import is in a trial, or is there only for its types.
 fn define_unprovided(linker: &mut LinkerInstance<'_, StoreData>, interface: &Interface) -> Result<()> {
     interface.functions.iter().try_for_each(|(name, ty)| {
         let message = format!("called `{name}` of {}, which no component provides", interface.name);

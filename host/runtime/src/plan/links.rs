@@ -64,12 +64,17 @@ impl<'a> Resolver<'a> {
             settings.listen = None;
         }
         let (mut origins, mut imports) = split_imports(code, self.is_hosts);
-        let is_unprovided = |it: &mut &Interface| {
+        let is_unprovided = |it: &Interface| {
             let has_provider =
                 self.exporters.contains_key(it.name.base()) || chosen_link(&settings, &it.name).is_some();
-            self.manifest.is_trial && !has_provider && !it.functions.is_empty()
+            !has_provider && !it.functions.is_empty()
         };
-        let unlinked = imports.extract_if(.., is_unprovided).map(|it| it.name.to_string()).collect();
+        // To `use` a type of the members' interface is to import it, and a script's bindings import its functions too.
+        let sets = settings.links.values().filter_map(|it| self.manifest.components.get(&it.provider)?.settings.set());
+        let of_members: Vec<_> = sets.flat_map(|set| &set.exports).collect();
+        imports.retain(|it| !(is_unprovided(it) && of_members.iter().any(|export| it.name.fits(export))));
+        let unlinked = imports.extract_if(.., |it| self.manifest.is_trial && is_unprovided(it));
+        let unlinked = unlinked.map(|it| it.name.to_string()).collect();
         let resolved = match settings.set() {
             Some(set) => {
                 self.offers(name, &settings, set).map(|all| (all.iter().map(sets::Offer::link).collect(), all))

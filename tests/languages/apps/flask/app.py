@@ -1,6 +1,7 @@
 """An ordinary Flask app, which knows nothing of the host. As a script it serves itself on CPython."""
 
 import asyncio
+import contextlib
 import hashlib
 import hmac
 import logging
@@ -43,10 +44,8 @@ def json():
 @app.post("/nested")
 def nested():
     # How deep CPython goes depends on its version.
-    try:
+    with contextlib.suppress(RecursionError):
         request.get_json()
-    except RecursionError:
-        pass
     return "survived"
 
 

@@ -13,11 +13,23 @@ app.all("/hello/:name?", (c) => c.json([c.req.method, c.req.param("name"), c.req
 app.get("/host", (c) => c.json(c.req.header("host") === new URL(c.req.url).host));
 app.post("/echo", (c) => new Response(c.req.raw.body, { headers: { "content-type": "text/plain" } }));
 app.post("/json", async (c) => c.json(await c.req.json()));
-app.post("/nested", (c) => c.req.json().then(Boolean, Boolean).then(() => c.text("survived")));
+app.post("/nested", (c) =>
+  c.req
+    .json()
+    .then(Boolean, Boolean)
+    .then(() => c.text("survived")),
+);
 
 app.post("/form", async (c) => {
-  const digest = async (file) => [file.name, file.type, hex(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()))];
-  const entries = [...(await c.req.formData())].map(async ([key, it]) => [key, typeof it === "string" ? it : await digest(it)]);
+  const digest = async (file) => [
+    file.name,
+    file.type,
+    hex(await crypto.subtle.digest("SHA-256", await file.arrayBuffer())),
+  ];
+  const entries = [...(await c.req.formData())].map(async ([key, it]) => [
+    key,
+    typeof it === "string" ? it : await digest(it),
+  ]);
   return c.json(await Promise.all(entries));
 });
 
@@ -41,9 +53,18 @@ app.get("/clone", async (c) => {
   const form = new FormData();
   form.append("a", "1\n2");
   form.append("b", new File(["three"], 'a "b".txt'));
-  const [first, second] = [new Response(new Blob(["one"]).stream()), new Request("http://a/", { method: "POST", body: form })];
+  const [first, second] = [
+    new Response(new Blob(["one"]).stream()),
+    new Request("http://a/", { method: "POST", body: form }),
+  ];
   const copy = await second.clone().formData();
-  const texts = [await first.clone().text(), await first.text(), copy.get("a"), copy.get("b").name, await copy.get("b").text()];
+  const texts = [
+    await first.clone().text(),
+    await first.text(),
+    copy.get("a"),
+    copy.get("b").name,
+    await copy.get("b").text(),
+  ];
   return c.json([...texts, first.bodyUsed, second.bodyUsed, await first.text().catch((error) => error.name)]);
 });
 
@@ -62,8 +83,14 @@ app.get("/random", (c) => c.json([Math.random(), hex(crypto.getRandomValues(new 
 
 app.post("/rsa", async (c) => {
   const algorithm = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
-  const [own, theirs] = (await c.req.text()).split(" ").map((it) => Uint8Array.from(atob(it), (it) => it.charCodeAt(0)));
-  const signature = await crypto.subtle.sign(algorithm, await crypto.subtle.importKey("pkcs8", own, algorithm, false, ["sign"]), bytes("text"));
+  const [own, theirs] = (await c.req.text())
+    .split(" ")
+    .map((it) => Uint8Array.from(atob(it), (it) => it.charCodeAt(0)));
+  const signature = await crypto.subtle.sign(
+    algorithm,
+    await crypto.subtle.importKey("pkcs8", own, algorithm, false, ["sign"]),
+    bytes("text"),
+  );
   const key = await crypto.subtle.importKey("spki", theirs, algorithm, false, ["verify"]);
   return c.json([hex(signature), await crypto.subtle.verify(algorithm, key, signature, bytes("text"))]);
 });
@@ -80,14 +107,20 @@ app.get("/raise", () => {
 app.get("/out", async (c) => {
   const { url, method = "GET", size, wait = 60 } = c.req.query();
   try {
-    const answer = await fetch(url, { method, body: size && "x".repeat(size), signal: AbortSignal.timeout(wait * 1000) });
+    const answer = await fetch(url, {
+      method,
+      body: size && "x".repeat(size),
+      signal: AbortSignal.timeout(wait * 1000),
+    });
     return c.json([answer.status, answer.headers.get("x-origin"), await answer.text(), answer.redirected]);
   } catch (error) {
     return c.json([error.name, error.cause?.code === "ECONNREFUSED"]);
   }
 });
 
-app.get("/all", async (c) => c.json(await Promise.all(c.req.queries("url").map(async (url) => (await fetch(url)).status))));
+app.get("/all", async (c) =>
+  c.json(await Promise.all(c.req.queries("url").map(async (url) => (await fetch(url)).status))),
+);
 
 app.get("/later", (c) => {
   fetch(c.req.query("url"), { method: "POST", body: "after the answer" });

@@ -3,4 +3,6 @@
 import { serve } from "@hono/node-server";
 import app from "./app.js";
 
-serve({ fetch: app.fetch, hostname: "127.0.0.1", port: 0, overrideGlobalObjects: false }, ({ port }) => console.log(`${port}`));
+serve({ fetch: app.fetch, hostname: "127.0.0.1", port: 0, overrideGlobalObjects: false }, ({ port }) =>
+  console.log(`${port}`),
+);
