@@ -46,7 +46,7 @@ fn a_trap_fails_every_call_in_the_instance_and_is_reported_once() {
 #[test]
 fn a_call_past_its_limit_kills_the_instance_with_all_its_calls() {
     for delay in ["sleep", "spin", "hang", "forever yield", "plain sleep"] {
-        let host = api("limits.call = '1s'").start();
+        let host = api("limits.call = '1s'\n[shutdown]\ndrain-timeout = '1s'").start();
         // This one writes often enough to keep within the limit itself.
         let bystander = begin(&host, "api", "set age old; log streaming; forever (send drop; sleep 20)");
         host.wait_log("stdout: streaming");

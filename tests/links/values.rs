@@ -89,3 +89,19 @@ fn strings_are_translated_between_encodings() {
         assert_eq!(host.script("api", "echo-text $(char 8364) $(char 128131) ok"), " 💃 ok", "{encoding}");
     }
 }
+
+#[test]
+fn a_bad_place_for_a_result_is_its_callers_trap() {
+    for (address, outcome) in [("0", "1015"), ("-8", "a pointer is out of bounds"), ("2", "a pointer is not aligned")] {
+        let sender = include_str!("../../benches/records/sender.wat");
+        let sender = sender.replace("1000) (i32.const 0))", &format!("1000) (i32.const {address}))"));
+        let project = project!(
+            "admin.control = 'control.sock'\ncomponents.echo.wasm = 'echo.wat'\ncomponents.sender.wasm = 'sender.wat'"
+        );
+        project.write("echo.wat", include_str!("../../benches/records/echo.wat")).write("sender.wat", sender);
+        let _host = project.start();
+        let output = project.output(&["ctl", "call", "sender", "send", "1"]);
+        let text = output.stdout + &output.stderr;
+        assert!(text.contains(outcome) && !text.contains("panicked"), "{address}: {text}");
+    }
+}

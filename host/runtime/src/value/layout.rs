@@ -54,6 +54,26 @@ pub(super) fn fields(types: &ComponentTypes, ty: InterfaceType, at: At) -> impl 
     })
 }
 
+/// The fields of a list's elements with their offsets, worked out once for all of them.
+pub(super) struct Parts(InterfaceType, Vec<(InterfaceType, usize)>);
+
+impl Parts {
+    #[inline]
+    pub fn of(types: &ComponentTypes, ty: InterfaceType, count: usize) -> Self {
+        let offset = |(ty, at)| if let At::Memory(offset) = at { Some((ty, offset)) } else { None };
+        Self(ty, if count > 1 { fields(types, ty, At::Memory(0)).filter_map(offset).collect() } else { Vec::new() })
+    }
+
+    /// Visits the fields of the element at an address, or else that element whole.
+    #[inline]
+    pub fn each(&self, address: usize, mut visit: impl FnMut(InterfaceType, At) -> Result<()>) -> Result<()> {
+        match &self.1[..] {
+            [] => visit(self.0, At::Memory(address)),
+            fields => fields.iter().try_for_each(|(ty, offset)| visit(*ty, At::Memory(address + offset))),
+        }
+    }
+}
+
 /// For a variant, enum, option or result: the bytes of its case number, and the place of its payload.
 pub(super) fn cases(types: &ComponentTypes, ty: InterfaceType, at: At) -> Result<(usize, At)> {
     let info = match ty {
@@ -85,16 +105,19 @@ pub(super) fn payload(types: &ComponentTypes, ty: InterfaceType, case: u64) -> R
 }
 
 /// Whether any bytes are a value of this type, and none is padding, so that a list of it crosses as one copy.
+#[inline(always)]
 pub(super) fn is_packed(types: &ComponentTypes, ty: InterfaceType) -> bool {
     use InterfaceType::*;
     match ty {
         S8 | U8 | S16 | U16 | S32 | U32 | S64 | U64 | Float32 | Float64 => true,
-        Record(_) | Tuple(_) => {
-            let sizes = fields(types, ty, At::Memory(0)).map(|(it, _)| is_packed(types, it).then(|| size(types, it)));
-            sizes.sum::<std::option::Option<usize>>() == Some(size(types, ty))
-        }
+        Record(_) | Tuple(_) => has_packed_fields(types, ty),
         _ => false,
     }
+}
+
+fn has_packed_fields(types: &ComponentTypes, ty: InterfaceType) -> bool {
+    let sizes = fields(types, ty, At::Memory(0)).map(|(it, _)| is_packed(types, it).then(|| size(types, it)));
+    sizes.sum::<Option<usize>>() == Some(size(types, ty))
 }
 
 /// How many core values these types take, or 17 for any number above the 16 that may be flat.

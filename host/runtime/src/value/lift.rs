@@ -7,7 +7,7 @@ use wasmtime::component::__internal::{ComponentTypes, InterfaceType, LiftContext
 use wasmtime::component::{Lift, Resource, ResourceAny, ResourceType};
 use wasmtime::{Result, ValRaw, ensure, format_err};
 
-use super::layout::{self, At};
+use super::layout::{self, At, Parts};
 use super::{Local, Message, Proxy};
 
 /// What each value that is visited costs, beside its bytes. It bounds the time and the tape.
@@ -102,22 +102,26 @@ impl<'a, 'cx> Reader<'a, 'cx> {
     }
 
     /// Reads `width` bytes of memory, or a whole core value.
+    #[inline(always)]
     fn word(&self, at: At, width: usize) -> u64 {
         match at {
             At::Flat(index) if width == 8 => self.flat[index].get_u64(),
             At::Flat(index) => self.flat[index].get_u32().into(),
+            At::Memory(address) if width == 4 => u32::from_le_bytes(self.memory[address..].as_chunks().0[0]).into(),
             At::Memory(address) => {
                 self.memory[address..][..width].iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
             }
         }
     }
 
+    #[inline(always)]
     fn pointer_and_length(&self, at: At) -> [usize; 2] {
-        [at, at.second_half()].map(|at| self.word(at, 4) as usize)
+        [self.word(at, 4) as usize, self.word(at.second_half(), 4) as usize]
     }
 
     /// Reads a `list<u8>`, or a string as UTF-8 that the caller must validate. Returns `None` if it is too large.
     /// Wasmtime could decode it, but its error for too large a value has no public type to tell it from the others.
+    #[inline(always)]
     pub fn bytes(&mut self, ty: InterfaceType, at: At) -> Result<Option<Cow<'cx, [u8]>>> {
         let [address, length] = self.pointer_and_length(at);
         let encoding = if ty == InterfaceType::String { self.cx.options().string_encoding } else { Utf8 };
@@ -145,8 +149,9 @@ impl<'a, 'cx> Reader<'a, 'cx> {
             self.message.tape.extend_from_slice(bytes.unwrap_or_default());
             return Ok(());
         }
+        let parts = Parts::of(self.types, element, length);
         for element_address in (address..).step_by(layout::size(self.types, element)).take(length) {
-            self.value(element, At::Memory(element_address))?;
+            parts.each(element_address, |ty, at| self.value(ty, at))?;
             if self.searches == Some(0) {
                 break;
             }
@@ -155,6 +160,7 @@ impl<'a, 'cx> Reader<'a, 'cx> {
     }
 
     /// Adds the contents of a string or list to the message's size, and returns them if the message still fits.
+    #[inline(always)]
     fn elements(&mut self, ty: InterfaceType, address: usize, count: usize) -> Result<Option<&'cx [u8]>> {
         let bytes = self.range(ty, address, count)?;
         self.message.size += bytes.len() as u64;
@@ -162,6 +168,7 @@ impl<'a, 'cx> Reader<'a, 'cx> {
     }
 
     /// Returns the memory of `count` values, if it is aligned and in bounds.
+    #[inline(always)]
     fn range(&self, ty: InterfaceType, address: usize, count: usize) -> Result<&'cx [u8]> {
         let abi = self.types.canonical_abi(&ty);
         ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");

@@ -1,10 +1,11 @@
 //! Writing a message into a guest.
 
+use wasmtime::component::__internal::wasmtime_environ::component::StringEncoding;
 use wasmtime::component::__internal::{InterfaceType, LowerContext};
 use wasmtime::component::Resource;
-use wasmtime::{Result, ValRaw, format_err};
+use wasmtime::{Result, ValRaw, ensure, format_err};
 
-use super::layout::{self, At};
+use super::layout::{self, At, Parts};
 use super::typed::to_flat;
 use super::{Local, Message, Proxy};
 
@@ -16,13 +17,22 @@ pub(super) fn write<T>(
     flat: &mut [ValRaw],
     at: At,
 ) -> Result<()> {
-    Writer { cx, flat, tape: &message.tape[message.start..], handles: &message.handles }.value(ty, at)
+    let is_utf8 = cx.options().string_encoding == StringEncoding::Utf8;
+    let (tape, handles) = (&message.tape[message.start..], &*message.handles);
+    let mut writer = Writer { cx, is_utf8, flat, staged: Vec::new(), tape, handles };
+    match at {
+        At::Flat(_) => writer.value(ty, at),
+        At::Memory(address) => writer.elements(ty, address, 1),
+    }
 }
 
 /// `tape` and `handles` are the parts of the message that have not been written yet.
 struct Writer<'a, 'cx, T: 'static> {
     cx: &'a mut LowerContext<'cx, T>,
+    is_utf8: bool,
     flat: &'a mut [ValRaw],
+    /// Finding a guest's memory costs more than writing a field, so a list is laid out here and copied whole.
+    staged: Vec<u8>,
     tape: &'a [u8],
     handles: &'a [Local],
 }
@@ -36,6 +46,8 @@ impl<'a, T> Writer<'a, '_, T> {
                 let word = self.word()?;
                 self.put(at, layout::size(types, ty), word);
             }
+            // It was validated as it was read.
+            String if self.is_utf8 => self.list(U8, at)?,
             String => {
                 let length = self.word()? as usize;
                 let text = str::from_utf8(self.bytes(length)?)?;
@@ -66,18 +78,34 @@ impl<'a, T> Writer<'a, '_, T> {
         Ok(())
     }
 
+    #[inline(always)]
     fn list(&mut self, element: InterfaceType, at: At) -> Result<()> {
-        let types = self.cx.types;
-        let (length, size) = (self.word()? as usize, layout::size(types, element));
-        let address = self.cx.realloc(0, 0, types.canonical_abi(&element).align32, length * size)?;
+        let (types, length) = (self.cx.types, self.word()? as usize);
+        let size = length * layout::size(types, element);
+        let address = self.cx.realloc(0, 0, types.canonical_abi(&element).align32, size)?;
         if length == 0 || layout::is_packed(types, element) {
-            let bytes = self.bytes(length * size)?;
-            self.cx.as_slice_mut()[address..][..bytes.len()].copy_from_slice(bytes);
+            let bytes = self.bytes(size)?;
+            self.cx.as_slice_mut()[address..][..size].copy_from_slice(bytes);
         } else {
-            (0..length).try_for_each(|index| self.value(element, At::Memory(address + index * size)))?;
+            self.elements(element, address, length)?;
         }
         self.put(at, 4, address as u64);
         self.put(at.second_half(), 4, length as u64);
+        Ok(())
+    }
+
+    /// Writes so many values, one after another, at an address in the guest.
+    fn elements(&mut self, ty: InterfaceType, address: usize, count: usize) -> Result<()> {
+        let (abi, start) = (self.cx.types.canonical_abi(&ty), self.staged.len());
+        let (size, parts) = (abi.size32 as usize, Parts::of(self.cx.types, ty, count));
+        ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");
+        let memory = self.cx.as_slice_mut().get(address..address + count * size);
+        self.staged.extend_from_slice(memory.ok_or_else(|| format_err!("a pointer is out of bounds"))?);
+        for index in 0..count {
+            parts.each(start + index * size, |ty, at| self.value(ty, at))?;
+        }
+        self.cx.as_slice_mut()[address..][..count * size].copy_from_slice(&self.staged[start..]);
+        self.staged.truncate(start);
         Ok(())
     }
 
@@ -89,12 +117,13 @@ impl<'a, T> Writer<'a, '_, T> {
         Ok(u64::from_le_bytes(self.bytes(8)?.try_into()?))
     }
 
+    #[inline]
     fn put(&mut self, at: At, width: usize, word: u64) {
         match at {
             At::Flat(index) => self.flat[index] = ValRaw::u64(word),
             At::Memory(address) => {
                 // A width that is known here makes a move, where any other makes a call.
-                let (memory, bytes) = (&mut self.cx.as_slice_mut()[address..], word.to_le_bytes());
+                let (memory, bytes) = (&mut self.staged[address..], word.to_le_bytes());
                 match width {
                     1 => memory[0] = bytes[0],
                     4 => memory[..4].copy_from_slice(&bytes[..4]),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream};
 use http_body::{Body, Frame};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use scopeguard::guard;
 use tokio::sync::oneshot;
 use tokio::task::coop::unconstrained;
+use tokio::task::yield_now;
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::server::{self, RequestBody};
@@ -75,6 +77,24 @@ pub(super) fn download(
         polled.map_err(Into::into)
     });
     body.boxed_unsync()
+}
+
+/// Lets a guest that has given its head add what it has at hand, so that a small response takes one write and not two.
+pub(super) async fn gather(mut body: server::Body) -> server::Body {
+    let mut frames = Vec::new();
+    while let [] | [Ok(_)] = frames[..] {
+        // Tokio wakes a task that has yielded once the others have run, the guest's among them.
+        let idle = yield_now().then(|()| yield_now());
+        tokio::select! {
+            biased;
+            frame = body.frame() => match frame {
+                Some(frame) => frames.push(frame),
+                None => return StreamBody::new(stream::iter(frames)).boxed_unsync(),
+            },
+            () = idle => break,
+        }
+    }
+    StreamBody::new(stream::iter(frames).chain(BodyStream::new(body))).boxed_unsync()
 }
 
 fn length(frame: &Frame<Bytes>) -> usize {

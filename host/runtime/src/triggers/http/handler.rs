@@ -15,6 +15,7 @@ use http_body::Body as _;
 use http_body_util::{BodyExt, Full};
 use tokio::sync::oneshot;
 
+use super::body::gather;
 use super::exchange::{self, Exchange};
 use super::origin::Origin;
 use super::server::{Body, Client, RequestBody};
@@ -105,10 +106,12 @@ impl Visit {
         let mut handling = run(lease, call, exchange::job(export, exchange));
         // A handler that is still at work once it has given the head, or is late with that, goes on in a task of its own.
         let response = poll_fn(|cx| match handling.poll_unpin(cx) {
-            Poll::Pending if !progress.is_late() => head.poll_unpin(cx).map(Result::ok),
-            _ => Poll::Ready(head.try_recv().ok()),
+            Poll::Pending if !progress.is_late() => head.poll_unpin(cx).map(|head| (head.ok(), true)),
+            _ => Poll::Ready((head.try_recv().ok(), false)),
         });
-        match response.await {
+        let (response, is_at_work) = response.await;
+        drop(handling);
+        match response {
             _ if self.max_body.is_some() && progress.is_too_large() => Err(StatusCode::PAYLOAD_TOO_LARGE),
             Some(response)
                 if response.status().is_informational()
@@ -118,6 +121,10 @@ impl Visit {
                     StatusCode::INTERNAL_SERVER_ERROR,
                     &format!("the status {} cannot end it", response.status().as_u16()),
                 ))
+            }
+            Some(response) if is_at_work => {
+                let (head, body) = response.into_parts();
+                Ok(Response::from_parts(head, Box::pin(gather(body)).await))
             }
             Some(response) => Ok(response),
             None if progress.is_late() => {
