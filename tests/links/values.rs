@@ -92,16 +92,16 @@ fn strings_are_translated_between_encodings() {
 
 #[test]
 fn a_bad_place_for_a_result_is_its_callers_trap() {
-    for (address, outcome) in [("0", "1015"), ("-8", "a pointer is out of bounds"), ("2", "a pointer is not aligned")] {
+    // Its memory has 262,144 bytes, and the result takes 8.
+    for (address, why) in [(262_140, "a pointer is out of bounds"), (2, "a pointer is not aligned")] {
         let sender = include_str!("../../benches/records/sender.wat");
         let sender = sender.replace("1000) (i32.const 0))", &format!("1000) (i32.const {address}))"));
         let project = project!(
             "admin.control = 'control.sock'\ncomponents.echo.wasm = 'echo.wat'\ncomponents.sender.wasm = 'sender.wat'"
         );
         project.write("echo.wat", include_str!("../../benches/records/echo.wat")).write("sender.wat", sender);
-        let _host = project.start();
-        let output = project.output(&["ctl", "call", "sender", "send", "1"]);
-        let text = output.stdout + &output.stderr;
-        assert!(text.contains(outcome) && !text.contains("panicked"), "{address}: {text}");
+        let host = project.start();
+        assert_eq!(project.output(&["ctl", "call", "sender", "send", "1"]).code, 1);
+        host.wait_log(&format!("sender: failed: {why} (in send)"));
     }
 }

@@ -177,7 +177,10 @@ impl Summary {
         callee.log.clean(&match (&self.subject, &callee.template) {
             (Subject::Function(index), Some(template)) => {
                 let function = &template.functions[*index];
-                format!("{}.{}", template.program.exports[function.interface].name.base(), function.name)
+                match template.program.exports[function.interface].name.base() {
+                    "" => function.name.clone(),
+                    interface => format!("{interface}.{}", function.name),
+                }
             }
             (Subject::Function(_), None) => "a function".to_owned(),
             (Subject::Named(name), _) => (*name).to_owned(),

@@ -3,7 +3,7 @@
 use wasmtime::component::__internal::wasmtime_environ::component::StringEncoding;
 use wasmtime::component::__internal::{InterfaceType, LowerContext};
 use wasmtime::component::Resource;
-use wasmtime::{Result, ValRaw, ensure, format_err};
+use wasmtime::{Result, ValRaw, format_err};
 
 use super::layout::{self, At, Parts};
 use super::typed::to_flat;
@@ -19,11 +19,10 @@ pub(super) fn write<T>(
 ) -> Result<()> {
     let is_utf8 = cx.options().string_encoding == StringEncoding::Utf8;
     let (tape, handles) = (&message.tape[message.start..], &*message.handles);
-    let mut writer = Writer { cx, is_utf8, flat, staged: Vec::new(), tape, handles };
-    match at {
-        At::Flat(_) => writer.value(ty, at),
-        At::Memory(address) => writer.elements(ty, address, 1),
+    if let At::Memory(address) = at {
+        layout::range(cx.types, cx.as_slice_mut(), ty, address, 1)?;
     }
+    Writer { cx, is_utf8, flat, staged: Vec::new(), tape, handles }.value(ty, at)
 }
 
 /// `tape` and `handles` are the parts of the message that have not been written yet.
@@ -32,6 +31,7 @@ struct Writer<'a, 'cx, T: 'static> {
     is_utf8: bool,
     flat: &'a mut [ValRaw],
     /// Finding a guest's memory costs more than writing a field, so a list is laid out here and copied whole.
+    /// Within one, addresses are places in this.
     staged: Vec<u8>,
     tape: &'a [u8],
     handles: &'a [Local],
@@ -96,14 +96,10 @@ impl<'a, T> Writer<'a, '_, T> {
 
     /// Writes so many values, one after another, at an address in the guest.
     fn elements(&mut self, ty: InterfaceType, address: usize, count: usize) -> Result<()> {
-        let (abi, start) = (self.cx.types.canonical_abi(&ty), self.staged.len());
-        let (size, parts) = (abi.size32 as usize, Parts::of(self.cx.types, ty, count));
-        ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");
-        let memory = self.cx.as_slice_mut().get(address..address + count * size);
-        self.staged.extend_from_slice(memory.ok_or_else(|| format_err!("a pointer is out of bounds"))?);
-        for index in 0..count {
-            parts.each(start + index * size, |ty, at| self.value(ty, at))?;
-        }
+        let (types, start) = (self.cx.types, self.staged.len());
+        let (size, parts) = (layout::size(types, ty), Parts::of(types, ty, count));
+        self.staged.extend_from_slice(&self.cx.as_slice_mut()[address..][..count * size]);
+        (0..count).try_for_each(|index| parts.each(start + index * size, |ty, at| self.value(ty, at)))?;
         self.cx.as_slice_mut()[address..][..count * size].copy_from_slice(&self.staged[start..]);
         self.staged.truncate(start);
         Ok(())
@@ -122,8 +118,9 @@ impl<'a, T> Writer<'a, '_, T> {
         match at {
             At::Flat(index) => self.flat[index] = ValRaw::u64(word),
             At::Memory(address) => {
+                let memory = if self.staged.is_empty() { self.cx.as_slice_mut() } else { &mut self.staged };
                 // A width that is known here makes a move, where any other makes a call.
-                let (memory, bytes) = (&mut self.staged[address..], word.to_le_bytes());
+                let (memory, bytes) = (&mut memory[address..], word.to_le_bytes());
                 match width {
                     1 => memory[0] = bytes[0],
                     4 => memory[..4].copy_from_slice(&bytes[..4]),

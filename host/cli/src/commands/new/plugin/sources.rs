@@ -60,8 +60,7 @@ fn missing(theirs: &UnresolvedPackageGroup, others: &[UnresolvedPackageGroup]) -
 }
 
 fn is_wit(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == "wit")
-        && !path.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.')
+    path.extension().is_some_and(|it| it == "wit") && path.file_name().is_none_or(|it| it.as_encoded_bytes()[0] != b'.')
 }
 
 fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
