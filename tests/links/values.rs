@@ -93,7 +93,7 @@ fn strings_are_translated_between_encodings() {
 #[test]
 fn a_bad_place_for_a_result_is_its_callers_trap() {
     // Its memory has 262,144 bytes, and the result takes 8.
-    for (address, why) in [(262_140, "a pointer is out of bounds"), (2, "a pointer is not aligned")] {
+    for (address, why) in [(262_140, "pointer out of bounds"), (2, "pointer not aligned")] {
         let sender = include_str!("../../benches/records/sender.wat");
         let sender = sender.replace("1000) (i32.const 0))", &format!("1000) (i32.const {address}))"));
         let project = project!(

@@ -2,7 +2,7 @@
 
 use wasmtime::component::__internal::{ComponentTypes, InterfaceType};
 use wasmtime::component::Type;
-use wasmtime::{Result, bail, ensure, format_err};
+use wasmtime::{Result, bail, format_err};
 
 /// The most core values that parameters may take before they go in memory instead.
 pub(super) const MOST_FLAT: usize = 16;
@@ -29,21 +29,6 @@ impl At {
 #[inline]
 pub(super) fn size(types: &ComponentTypes, ty: InterfaceType) -> usize {
     types.canonical_abi(&ty).size32 as usize
-}
-
-/// Returns the memory of `count` values, if it is aligned and in bounds.
-#[inline(always)]
-pub(super) fn range<'a>(
-    types: &ComponentTypes,
-    memory: &'a [u8],
-    ty: InterfaceType,
-    address: usize,
-    count: usize,
-) -> Result<&'a [u8]> {
-    let abi = types.canonical_abi(&ty);
-    ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");
-    let bytes = memory.get(address..).and_then(|rest| rest.get(..count.checked_mul(abi.size32 as usize)?));
-    bytes.ok_or_else(|| format_err!("a pointer is out of bounds"))
 }
 
 /// The fields of a record or tuple, each with its place. Other types have none.

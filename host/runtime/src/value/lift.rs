@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use wasmtime::component::__internal::wasmtime_environ::component::StringEncoding::{CompactUtf16, Utf8, Utf16};
 use wasmtime::component::__internal::{ComponentTypes, InterfaceType, LiftContext};
 use wasmtime::component::{Lift, Resource, ResourceAny, ResourceType};
-use wasmtime::{Result, ValRaw, ensure};
+use wasmtime::{Result, ValRaw, ensure, format_err};
 
 use super::layout::{self, At, Parts};
 use super::{Local, Message, Proxy};
@@ -29,7 +29,7 @@ pub(super) fn read(cx: &mut LiftContext<'_>, ty: InterfaceType, flat: &[ValRaw],
     reader.message.push_word(0);
     reader.message.start = super::WORD;
     if let At::Memory(address) = at {
-        layout::range(reader.types, reader.memory, ty, address, 1)?;
+        reader.range(ty, address, 1)?;
     }
     reader.value(ty, at)?;
     Ok(match reader.searches {
@@ -162,9 +162,18 @@ impl<'a, 'cx> Reader<'a, 'cx> {
     /// Adds the contents of a string or list to the message's size, and returns them if the message still fits.
     #[inline(always)]
     fn elements(&mut self, ty: InterfaceType, address: usize, count: usize) -> Result<Option<&'cx [u8]>> {
-        let bytes = layout::range(self.types, self.memory, ty, address, count)?;
+        let bytes = self.range(ty, address, count)?;
         self.message.size += bytes.len() as u64;
         Ok(self.charge(bytes.len()).then_some(bytes))
+    }
+
+    /// Returns the memory of `count` values, if it is aligned and in bounds.
+    #[inline(always)]
+    fn range(&self, ty: InterfaceType, address: usize, count: usize) -> Result<&'cx [u8]> {
+        let abi = self.types.canonical_abi(&ty);
+        ensure!(address.is_multiple_of(abi.align32 as usize), "a pointer is not aligned");
+        let bytes = self.memory.get(address..).and_then(|rest| rest.get(..count.checked_mul(abi.size32 as usize)?));
+        bytes.ok_or_else(|| format_err!("a pointer is out of bounds"))
     }
 
     /// Consumes hostcall fuel, and returns whether the message still fits.

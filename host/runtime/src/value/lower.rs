@@ -19,9 +19,6 @@ pub(super) fn write<T>(
 ) -> Result<()> {
     let is_utf8 = cx.options().string_encoding == StringEncoding::Utf8;
     let (tape, handles) = (&message.tape[message.start..], &*message.handles);
-    if let At::Memory(address) = at {
-        layout::range(cx.types, cx.as_slice_mut(), ty, address, 1)?;
-    }
     Writer { cx, is_utf8, flat, staged: Vec::new(), tape, handles }.value(ty, at)
 }
 
