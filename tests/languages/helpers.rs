@@ -58,6 +58,18 @@ fn python() {
     scaffold.project = scaffold.project.clone().env("XDG_CACHE_HOME", scaffold.project.path("cache"));
     behaves(&scaffold, "ValueError: no luck", "allow.connect");
     a_second_run_compiles_nothing(&scaffold);
+    what_python_sends_is_freed(&scaffold.start());
+}
+
+fn what_python_sends_is_freed(host: &Host) {
+    let [before, after] = [5, 40].map(|requests| {
+        for _ in 0..requests {
+            let request = Request::new("PUT", host.address("app"), "/").header("x-name", "");
+            assert_eq!(request.body("x".repeat(500_000)).send().body.len(), 500_000);
+        }
+        host.metric("cotillion_memory_bytes{component=\"app\"}")
+    });
+    assert!(after - before < 4e6, "20 MB of responses took it from {before} to {after} bytes");
 }
 
 #[test]

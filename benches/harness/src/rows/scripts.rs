@@ -95,20 +95,20 @@ pub fn edits(rig: &Rig) -> Vec<Measure> {
     [("rust", "Rust", 1.0), ("javascript", "JavaScript", 3.0)].map(measure).into()
 }
 
-/// The growth of the process over 100,000 requests to one instance, after 10,000 to warm it.
+/// The growth of the process over 100,000 requests to one instance, after some to warm it.
 pub fn leaks(rig: &Rig) -> Vec<Measure> {
     let origin = Server::peer(&rig.project(""), peers::hyper::command());
     let url = format!("http://{}", origin.address);
     let python = "from urllib.request import urlopen\n\
         def app(_, start): start('200 OK', []); return [urlopen('URL').read()]";
-    let measure = |(language, title, text): (_, _, &str)| {
+    let measure = |(language, title, text, warming): (_, _, &str, f64)| {
         let project = rig.project(&format!(
             "components.api = {{ wasm = 'app/app.wasm', listen = '127.0.0.1:0', allow.http = ['{url}'] }}"
         ));
         build(&project, language, &["--kind", "http"], &text.replace("URL", &url));
         assert!(project.command(&["compile"]).output().unwrap().status.success());
         let server = Server::host(&project);
-        let [before, after] = [10_000.0, 100_000.0].map(|mut left| {
+        let [before, after] = [warming, 100_000.0].map(|mut left| {
             while left > 0.0 {
                 left -= wrk::load(rig, server.address, "/", None)[0] * f64::from(rig.size(3, 1));
             }
@@ -119,5 +119,6 @@ pub fn leaks(rig: &Rig) -> Vec<Measure> {
         Measure::new(title, Unit::KiB, &Samples::from_iter([(after - before).max(0.0)])).at_most(4096.0)
     };
     let script = "export default { fetch: () => fetch('URL', { signal: AbortSignal.timeout(1000) }) };";
-    [("python", "Python", python), ("javascript", "JavaScript", script)].map(measure).into()
+    // SpiderMonkey's heap takes tens of thousands of requests to reach its full size.
+    [("python", "Python", python, 10_000.0), ("javascript", "JavaScript", script, 100_000.0)].map(measure).into()
 }

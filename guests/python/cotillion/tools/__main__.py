@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
+from leaks import mend
 from wit import Wit
 from world import World
 
@@ -119,7 +120,9 @@ def main() -> None:
     if "--bindings" not in sys.argv:
         paths = [f"--python-path={it}" for it in (".", "build/packages", "build/generated")]
         componentize(*names, "componentize", *paths, "cotillion.main", "--output", "build/app.wasm")
-        os.replace("build/app.wasm", "app.wasm")
+        built = BUILD / "app.wasm"
+        built.write_bytes(mend(built.read_bytes()))
+        built.replace("app.wasm")
         print("Wrote app.wasm")
 
 
