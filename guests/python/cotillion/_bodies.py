@@ -52,6 +52,8 @@ class Reader(io.RawIOBase):
             while not (data := self._stream.read(min(len(buffer), MOST_AT_ONCE))) and len(buffer):
                 wait(self._stream.subscribe(), self._timeout)
         except Err as error:
+            # Every body ends here. The traceback is in a cycle, which would keep the handler's locals.
+            error.with_traceback(None)
             if isinstance(error.value, streams.StreamError_Closed):
                 return 0
             raise ConnectionError("the body was cut short") from None

@@ -57,7 +57,11 @@ def checked_import(owner: Any, description: Description) -> Any:
                 values.append(check(value))
             except Mismatch as mismatch:
                 raise mismatch.error(f"{function.__qualname__}: {name}") from None
-        return function(*values)
+        try:
+            return function(*values)
+        except Err as error:
+            # The binding's frame holds its error, and that cycle would keep every caller's locals until a collection.
+            raise error.with_traceback(None) from None
 
     # A static function that takes its own resource first is a method too: `transaction.commit()`.
     first = next(iter(params.values()), "")
