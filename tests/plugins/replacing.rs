@@ -20,6 +20,7 @@ fn reloads_and_restarts_of_a_set_and_its_caller_lose_no_call_or_upgrade() {
         let load = Load::begin(host.address("api"), "in a say fine", 3);
         thread::scope(|scope| {
             scope.spawn(|| (1..=6).for_each(|n| _ = plugin(&host, &format!("put hooks/a new.wasm --config n={n}"))));
+            scope.spawn(|| (0..6).for_each(|_| ctl(&host, &["restart", "hooks/a"])));
             for version in 1..=4 {
                 project.manifest(&format!("{ADMIN}{}", manifest(application, &format!("config.v = {version}"))));
                 ctl(&host, &["reload"]);
@@ -36,6 +37,38 @@ fn reloads_and_restarts_of_a_set_and_its_caller_lose_no_call_or_upgrade() {
         ctl(&host, &["start"]);
         assert_eq!(host.stop(), 0);
         assert_eq!(host.events_like("plugin_refused"), []);
+    });
+}
+
+#[test]
+fn a_restart_of_one_member_renews_it_or_brings_it_back_and_one_that_fails_changes_nothing() {
+    with_each_guest(|application, member| {
+        let project = system(application, "allow.read.'/gates' = 'gates'\nrestart = { limit = 1, backoff = '1ms' }");
+        project.copy_guest(member, "plugins/a.wasm").copy_guest(member, "plugins/b.wasm");
+        project.copy_guest("scripted", "plugins/c.wasm").write("plugins/c.toml", "config.start = 'read /gates/up'");
+        let mut host = start(&project);
+        let refusal = |name| {
+            let outcome = project.output(&["ctl", "restart", name]);
+            assert_eq!(outcome.code, 1, "{name}");
+            outcome.stderr
+        };
+        assert_eq!(ask(&host, "in a count calls; in b count calls"), "1\n1");
+        ctl(&host, &["restart", "hooks/a"]);
+        assert_eq!(ask(&host, "in a count calls; in b count calls"), "1\n2");
+
+        host.wait_nth_event("component_start_failed hooks/c", 2);
+        assert_contains(refusal("hooks/c"), &["hooks/c failed: No such file"]);
+        project.open_gate("up");
+        ctl(&host, &["restart", "hooks/c"]);
+        assert_eq!(ask(&host, "in c count calls"), "1");
+        std::fs::remove_file(project.path("gates/up")).unwrap();
+        assert_contains(refusal("hooks/c"), &["hooks/c failed: No such file"]);
+        assert_eq!(ask(&host, "in c count calls"), "2");
+
+        plugin(&host, "disable hooks/b");
+        assert_contains(refusal("hooks/b"), &["hooks/b failed: it is disabled"]);
+        assert_contains(refusal("hooks/absent"), &["hooks has no member absent"]);
+        assert_eq!(host.stop(), 0);
     });
 }
 

@@ -19,7 +19,7 @@ pub enum Request {
     Start,
     /// Drain and stop the system, and keep the process
     Stop,
-    /// Stop and start the system, or one component
+    /// Stop and start the system or one component, or renew the member SET/NAME
     Restart { name: Option<String> },
     /// Read the manifest and components again, and replace what changed, or one component
     Reload { name: Option<String> },

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
+use cotillion_runtime::Change;
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
 use serde_json::json;
@@ -17,7 +18,7 @@ use super::admin::ACCEPT_PAUSE;
 use super::process::Process;
 use super::{plugins, reload, status};
 use crate::output::text::json_line;
-use crate::protocol::{Reply, Request, at_socket};
+use crate::protocol::{Member, Reply, Request, at_socket};
 
 /// It has room for a member's settings.
 const MAX_REQUEST: u64 = 512 << 10;
@@ -110,6 +111,12 @@ async fn handle(request: Request, process: &Process, rest: impl AsyncRead + Unpi
         (Request::Drain, Some((_, system))) => (system.drain(REASON).await, "draining".into()),
         (Request::Restart { name: None }, Some((_, system))) => {
             (system.restart().and_then(|_| system.warmed()).await, "restarted".into())
+        }
+        (Request::Restart { name: Some(name) }, Some((host, _)))
+            if let Some(member) = name.parse().ok().filter(|it: &Member| host.plugins(&it.set).is_some()) =>
+        {
+            let reply = plugins::carry_out(host, member, Change::Restart, "restarted").await;
+            return reply.unwrap_or_else(|error| Reply::Failed(error.to_string()));
         }
         (Request::Restart { name: Some(name) }, Some((_, system))) => {
             (system.restart_component(&name).await, format!("restarted {name}"))

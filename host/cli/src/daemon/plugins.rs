@@ -30,7 +30,11 @@ pub async fn handle(request: PluginRequest, host: &Host, upload: impl AsyncRead 
             })));
         }
     };
-    let Member { set, name } = member;
+    carry_out(host, member, change, done).await
+}
+
+/// `done` is the verb for the reply.
+pub async fn carry_out(host: &Host, Member { set, name }: Member, change: Change, done: &str) -> anyhow::Result<Reply> {
     let mut accepted = find(host, &set)?.change(&name, change).await?;
     let sha256 = accepted.sha256.take().map(|sha256| format!(", sha256 {sha256}")).unwrap_or_default();
     Ok(match accepted.await {

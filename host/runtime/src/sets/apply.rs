@@ -21,6 +21,7 @@ impl Set {
         let outcome = match task {
             Task::Refresh => return self.refresh(member).await,
             Task::Enable(enabled) => return self.set_enabled(member, enabled).await,
+            Task::Restart => return self.restart(member).await,
             Task::Remove => return self.remove(member).await,
             Task::Put(source, settings, config) => self.put(member, Some(source), settings, &config).await,
             Task::Configure(settings) => self.put(member, None, Some(settings), &[]).await,
@@ -119,10 +120,7 @@ impl Set {
             Ok(if before == known { entry.stamp() } else { known })
         });
         if !known.has_wasm() {
-            return Err(Error::new(
-                ErrorKind::Host,
-                format!("{} has no version that has started", self.full_name(&member.name)),
-            ));
+            return Err(never_started());
         }
         let stamp = write.await.map_err(|error| unwritable(error).error)?;
         member.record().stamp = stamp;
@@ -133,6 +131,19 @@ impl Set {
         member.shift(PluginState::Disabled, PluginState::Idle);
         drop(turn);
         self.refresh(member).await
+    }
+
+    async fn restart(self: &Arc<Self>, member: &Arc<Member>) -> Result<(), Error> {
+        let turn = member.turn.lock().await;
+        match member.update(|record| (record.state, record.running.clone(), record.stamp.has_wasm())) {
+            (.., false) => Err(never_started()),
+            (PluginState::Disabled, ..) => Err(Error::new(ErrorKind::Host, "it is disabled")),
+            (_, Some(running), _) => self.run(member, running.version, None).await.map_err(|failure| failure.error),
+            (_, None, _) => {
+                drop(turn);
+                self.refresh(member).await
+            }
+        }
     }
 
     async fn remove(self: &Arc<Self>, member: &Arc<Member>) -> Result<(), Error> {
@@ -184,6 +195,10 @@ impl Set {
 
 fn edit(text: &str, enabled: Option<bool>, config: &[(String, String)]) -> Result<String, Failure> {
     manifest::Member::edit(text, enabled, config).map_err(|error| Failure::lasting(LoadError::new(error.message())))
+}
+
+fn never_started() -> Error {
+    Error::new(ErrorKind::Host, "it has no version that has started")
 }
 
 fn unwritable(error: io::Error) -> Failure {

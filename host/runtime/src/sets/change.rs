@@ -45,6 +45,8 @@ pub enum Change {
     Rollback,
     /// Says whether it takes calls.
     Enable(bool),
+    /// Replaces its instances with no gap, or starts it if it has none, even after `restart.limit`.
+    Restart,
     /// Stops it, and deletes its files.
     Remove,
 }
@@ -81,6 +83,7 @@ pub(super) enum Task {
     Configure(String),
     Rollback,
     Enable(bool),
+    Restart,
     Remove,
     Refresh,
 }
@@ -190,6 +193,7 @@ impl Set {
                 }
             }
             Change::Enable(enabled) => (Task::Enable(enabled), None),
+            Change::Restart => (Task::Restart, None),
             Change::Remove => (Task::Remove, None),
         };
         // The roster is locked until the change is in the queue, so that the member cannot leave it in between.
