@@ -98,6 +98,13 @@ fn prepared_statements_are_bounded_and_survive_a_migration() {
     assert_eq!(probe.row("select * from t"), json!([{ "Integer": 1 }]));
     postgres.sql("alter table t add b int");
     assert_eq!(probe.row("select * from t"), json!([{ "Integer": 1 }, "Null"]));
+    for (change, name, ty) in [("rename b to c", "c", "int4"), ("alter c type text", "c", "text")] {
+        postgres.sql(&format!("alter table t {change}"));
+        for _ in 0..2 {
+            let column = &probe.ok(json!({ "query": ["select * from t", []] }))["columns"][1];
+            assert_eq!([&column["name"], &column["type_name"]], [name, ty]);
+        }
+    }
     probe.ok(json!({ "run-script": "deallocate all" }));
     assert_eq!(probe.row("select * from t"), json!([{ "Integer": 1 }, "Null"]));
 

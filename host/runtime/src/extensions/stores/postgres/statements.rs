@@ -8,9 +8,9 @@ use postgres_protocol::Oid;
 use postgres_protocol::message::frontend::{self, BindError};
 use tokio_postgres::types::Type;
 
-use super::sql::Value;
+use super::sql::{Column, Value};
 use super::stain::{Stain, first_word};
-use super::value;
+use super::value::{self, ColumnType};
 use super::wire::{Reply, Rows, Status, Wire};
 use crate::extensions::stores::server::{Fault, Patience};
 
@@ -39,6 +39,8 @@ struct Plan {
     may_be_named: bool,
     /// Its name on the server, or empty.
     name: String,
+    /// Those of the statement of that name. The server refuses to run it once they have changed.
+    columns: Option<(Vec<Column>, Vec<ColumnType>)>,
     stain: Stain,
     last_used: u64,
 }
@@ -88,7 +90,7 @@ impl Statements {
             let is_named = may_name && plan.may_be_named;
             let needs_parse = !is_named || plan.name.is_empty();
             if is_named && needs_parse {
-                plan.name = format!("cotillion_{}", self.clock);
+                (plan.name, plan.columns) = (format!("cotillion_{}", self.clock), None);
             }
             if is_kept && self.plans.len() >= self.capacity {
                 let oldest = self.plans.iter().min_by_key(|(_, plan)| plan.last_used).map(|(sql, _)| sql.clone());
@@ -97,8 +99,19 @@ impl Statements {
             }
             let (name, parse) =
                 (if is_named { &*plan.name } else { "" }, needs_parse.then_some((sql, &plan.declared[..])));
-            let write = |request: &mut _| encode(&mut self.retired, name, parse, parameters, request);
-            let (reply, stain) = (wire.exchange(write, rows, patience).await?, plan.stain);
+            let (mut reply, stain) = (Reply::new(None), plan.stain);
+            let describes = rows == Rows::Keep && !(is_named && plan.columns.is_some());
+            if let Some(columns) = plan.columns.as_ref().filter(|_| rows == Rows::Keep && !describes) {
+                (reply.table.columns, reply.types) = columns.clone();
+            }
+            let write = |request: &mut _| encode(&mut self.retired, name, parse, describes, parameters, request);
+            let reply = match wire.send(write, 1, patience).await? {
+                Some(unsent) => unsent,
+                None => wire.complete(reply, rows, patience).await?,
+            };
+            if describes && is_named && reply.error.is_none() {
+                plan.columns = Some((reply.table.columns.clone(), reply.types.clone()));
+            }
             if reply.is_bound && is_kept {
                 self.plans.insert(key, Plan { last_used: self.clock, ..plan });
                 return Ok((reply, stain));
@@ -128,7 +141,7 @@ async fn plan(
     let (made_for, stain): (Vec<_>, _) = (parameters.iter().map(value::own_type).collect(), Stain::of(sql));
     let declared = made_for.iter().map(|own| if *own == Type::BYTEA.oid() { *own } else { 0 }).collect();
     let may_be_named = parameters.is_empty() && stain < Stain::Anything;
-    let mut plan = Plan { made_for, declared, may_be_named, name: String::new(), stain, last_used: 0 };
+    let mut plan = Plan { made_for, declared, may_be_named, name: String::new(), columns: None, stain, last_used: 0 };
     // A timestamp that is stored as text must keep its form.
     let is_query = ["select", "values"].iter().any(|word| first_word(sql).eq_ignore_ascii_case(word));
     let differs_as_text = |value: &Value| match value {
@@ -193,6 +206,7 @@ fn encode(
     retired: &mut Vec<String>,
     name: &str,
     parse: Option<(&str, &[Oid])>,
+    describes: bool,
     parameters: &[Value],
     request: &mut BytesMut,
 ) -> io::Result<()> {
@@ -207,7 +221,9 @@ fn encode(
             BindError::Serialization(error) => error,
         },
     )?;
-    frontend::describe(b'P', "", request)?;
+    if describes {
+        frontend::describe(b'P', "", request)?;
+    }
     frontend::execute("", 0, request)?;
     frontend::sync(request);
     retired.clear();

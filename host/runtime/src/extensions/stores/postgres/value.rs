@@ -120,5 +120,5 @@ fn rfc_3339(text: &str) -> Option<String> {
         // Local mean time, whose offset has seconds.
         Some(_) => return None,
     };
-    Some(format!("{date}T{time}{minutes}"))
+    Some([date, "T", time, minutes].concat())
 }

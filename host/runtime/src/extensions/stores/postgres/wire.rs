@@ -49,6 +49,8 @@ pub(super) enum Rows {
 
 pub(super) struct Reply {
     pub table: Table,
+    /// How each column of the table is read.
+    pub types: Vec<ColumnType>,
     pub affected: u64,
     pub error: Option<Error>,
     /// The types of a statement that was described.
@@ -62,8 +64,8 @@ pub(super) struct Reply {
 
 impl Reply {
     pub fn new(error: Option<Error>) -> Self {
-        let (table, parameters) = (Table { columns: Vec::new(), rows: Vec::new() }, Vec::new());
-        Self { table, affected: 0, error, parameters, is_bound: false, has_begun: false, has_committed: false }
+        let (table, types, parameters) = (Table { columns: Vec::new(), rows: Vec::new() }, Vec::new(), Vec::new());
+        Self { table, types, affected: 0, error, parameters, is_bound: false, has_begun: false, has_committed: false }
     }
 
     pub fn invalid(why: impl Into<String>) -> Self {
@@ -140,10 +142,13 @@ impl Wire {
         Ok(None)
     }
 
-    /// Reads to the end of a reply. A statement that is late or says too much is cancelled, and then heard out.
     pub async fn reply(&mut self, rows: Rows, patience: &Patience) -> Result<Reply, Fault> {
-        let (mut reply, mut types, mut grace) = (Reply::new(None), Vec::new(), None);
-        let mut allowance = Some(self.server.max_reply);
+        self.complete(Reply::new(None), rows, patience).await
+    }
+
+    /// Reads to the end of a reply. A statement that is late or says too much is cancelled, and then heard out.
+    pub async fn complete(&mut self, mut reply: Reply, rows: Rows, patience: &Patience) -> Result<Reply, Fault> {
+        let (mut allowance, mut grace) = (Some(self.server.max_reply), None);
         loop {
             let message = match self.parse()? {
                 Parsed::Message(message) => message,
@@ -185,12 +190,12 @@ impl Wire {
                         let (type_name, column_type) = ColumnType::of(field.type_oid());
                         Ok((Column { name: field.name().to_owned(), type_name }, column_type))
                     });
-                    (reply.table.columns, types) = described.unzip()?;
+                    (reply.table.columns, reply.types) = described.unzip()?;
                 }
                 Message::DataRow(body) if rows == Rows::Keep => {
-                    let size = body.buffer().len() + size_of::<Vec<Value>>() + types.len() * size_of::<Value>();
+                    let size = body.buffer().len() + size_of::<Vec<Value>>() + reply.types.len() * size_of::<Value>();
                     allowance = allowance.and_then(|left| left.checked_sub(size));
-                    reply.table.rows.extend(allowance.map(|_| row(&body, &types)).transpose()?);
+                    reply.table.rows.extend(allowance.map(|_| row(&body, &reply.types)).transpose()?);
                 }
                 Message::CommandComplete(body) => {
                     let tag = body.tag()?;
@@ -296,8 +301,12 @@ async fn cancel(server: &Server<Settings>, address: &Address, key: Key) -> Resul
 }
 
 fn row(body: &DataRowBody, types: &[ColumnType]) -> io::Result<Vec<Value>> {
-    let values = body.ranges().zip(fallible_iterator::convert(types.iter().map(Ok)));
-    values.map(|(range, ty)| Ok(range.map_or(Value::Null, |range| ty.decode(&body.buffer()[range])))).collect()
+    let (mut ranges, mut values) = (body.ranges(), Vec::with_capacity(types.len()));
+    for ty in types {
+        let range = ranges.next()?.ok_or_else(|| io::Error::other(FOREIGN))?;
+        values.push(range.map_or(Value::Null, |range| ty.decode(&body.buffer()[range])));
+    }
+    Ok(values)
 }
 
 enum Severity {
