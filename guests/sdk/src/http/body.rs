@@ -36,22 +36,24 @@ impl Incoming {
     }
 
     /// The whole body. One of more than `limit` bytes gives [`io::ErrorKind::FileTooLarge`].
-    pub fn bytes(self, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        if self.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("the body is over {limit} bytes")));
+    pub fn bytes(mut self, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = self.chunk(CHUNK)?;
+        while bytes.len() as u64 <= limit {
+            match self.chunk(CHUNK)? {
+                chunk if chunk.is_empty() => return Ok(bytes),
+                chunk => bytes.extend(chunk),
+            }
         }
-        Ok(bytes)
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("the body is over {limit} bytes")))
     }
 
     /// As [`bytes`](Self::bytes), for UTF-8. Other content gives [`io::ErrorKind::InvalidData`].
     pub fn text(self, limit: u64) -> io::Result<String> {
         String::from_utf8(self.bytes(limit)?).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
     }
-}
 
-impl Read for Incoming {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Up to `most` bytes, or none at the end.
+    fn chunk(&mut self, most: usize) -> io::Result<Vec<u8>> {
         loop {
             let stream = match &self.0 {
                 IncomingState::Open { stream, .. } => stream,
@@ -60,17 +62,19 @@ impl Read for Incoming {
                     continue;
                 }
             };
-            match stream.blocking_read(buffer.len().min(CHUNK) as u64) {
-                // To `Read`, no bytes would mean the end.
-                Ok(chunk) if chunk.is_empty() && !buffer.is_empty() => {}
-                Ok(chunk) => {
-                    buffer[..chunk.len()].copy_from_slice(&chunk);
-                    return Ok(chunk.len());
-                }
-                Err(StreamError::Closed) => return Ok(0),
+            match stream.blocking_read(most as u64) {
+                Ok(chunk) if chunk.is_empty() && most > 0 => {}
+                Ok(chunk) => return Ok(chunk),
+                Err(StreamError::Closed) => return Ok(Vec::new()),
                 Err(error) => return Err(io_error(error)),
             }
         }
+    }
+}
+
+impl Read for Incoming {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.chunk(buffer.len().min(CHUNK))?.as_slice().read(buffer)
     }
 }
 
