@@ -29,8 +29,12 @@ pub enum ErrorKind {
 
 /// Why something failed. It serializes as the `error` of an event.
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Box<Parts>);
+
+/// They are in a box, since every call's result has room for an error, and is copied several times.
+#[derive(Clone, Debug, Serialize)]
+struct Parts {
     kind: ErrorKind,
     message: Arc<str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,7 +50,8 @@ pub struct Error {
 impl Error {
     /// An error with exactly this message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into(), errors: Vec::new(), backtrace: None, call: None, original: None }
+        let (errors, backtrace, call, original) = Default::default();
+        Self(Box::new(Parts { kind, message: message.into().into(), errors, backtrace, call, original }))
     }
 
     /// A component's own error, with its sources in the message. An `Error` is passed on as it is.
@@ -57,62 +62,62 @@ impl Error {
         };
         let sources = iter::successors(original.source(), |error| error.source());
         let message = sources.fold(original.to_string(), |so_far, source| format!("{so_far}: {source}"));
-        Self { original: Some(original.into()), ..Self::new(ErrorKind::Component, message) }
+        Self(Box::new(Parts { original: Some(original.into()), ..*Self::new(ErrorKind::Component, message).0 }))
     }
 
     pub(crate) fn aggregate(message: String, errors: Vec<Self>) -> Self {
-        Self { errors, ..Self::new(ErrorKind::Aggregate, message) }
+        Self(Box::new(Parts { errors, ..*Self::new(ErrorKind::Aggregate, message).0 }))
     }
 
     /// Adds the backtrace of a trap.
     #[must_use]
     pub fn with_backtrace(mut self, backtrace: String) -> Self {
-        self.backtrace = Some(backtrace.into());
+        self.0.backtrace = Some(backtrace.into());
         self
     }
 
     /// Says which call it ended.
     #[must_use]
     pub fn with_call(mut self, call: String) -> Self {
-        self.call = Some(call.into());
+        self.0.call = Some(call.into());
         self
     }
 
     /// The call that it ended: a function and its caller, or a method and a path.
     pub fn call(&self) -> Option<&str> {
-        self.call.as_deref()
+        self.0.call.as_deref()
     }
 
     /// Where it came from.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// What went wrong.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.0.message
     }
 
     /// The message and the call that it ended, then the parts of an aggregate or the backtrace of a trap.
     pub fn details(&self) -> String {
-        let parts = self.errors.iter().map(Self::details).chain(self.backtrace().map(str::to_owned));
+        let parts = self.0.errors.iter().map(Self::details).chain(self.backtrace().map(str::to_owned));
         let call = self.call().map(|call| format!(" (in {call})")).unwrap_or_default();
         parts.fold(format!("{self}{call}"), |text, part| format!("{text}\n{part}"))
     }
 
     /// The parts of an aggregate, in declared order. Empty for every other kind.
     pub fn errors(&self) -> &[Self] {
-        &self.errors
+        &self.0.errors
     }
 
     /// Where a trap happened.
     pub fn backtrace(&self) -> Option<&str> {
-        self.backtrace.as_deref()
+        self.0.backtrace.as_deref()
     }
 
     /// The error that a native component returned, if it was an `E`.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        self.original.as_ref()?.downcast_ref()
+        self.0.original.as_ref()?.downcast_ref()
     }
 }
 

@@ -65,6 +65,8 @@ pub struct Terms {
 /// 3. Calls and work.
 /// 4. The stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// A call moves this and its like often, and the processor stalls on the odd-sized copies that a lone byte leads to.
+#[repr(usize)]
 pub enum Kind {
     /// A readiness or liveness check.
     Check,
@@ -135,6 +137,7 @@ impl<T> Request<'_, T> {
 
 /// Why a request got no instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)] // For speed, as with `Kind`.
 pub enum Refusal {
     /// There is none, and none is on its way.
     Down,

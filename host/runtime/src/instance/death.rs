@@ -24,6 +24,7 @@ pub(crate) struct Death {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[repr(usize)] // For speed, as with `pool::Kind`.
 pub(crate) enum Fate {
     /// A trap, a breached limit, or an exit with a failure.
     Trapped,

@@ -10,6 +10,7 @@ const CALL_ERROR: [&str; 6] = ["failed", "unavailable", "crashed", "timed-out", 
 
 /// Why a call got no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)] // For speed, as with `pool::Kind`.
 pub(crate) enum Failure {
     /// The callee raised an exception that the function's type cannot express.
     Failed,
