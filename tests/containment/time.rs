@@ -14,7 +14,9 @@ fn a_hung_provider_fails_that_one_call_and_its_async_caller_keeps_its_other_requ
         let api = component("api", "async_linked", "uses = ['db']\nlimits.call = '3s'");
         let mut host = system(&[component("db", provider, "limits.call = '3s'"), api]).start();
         host.script("api", "set age old");
-        let others: Vec<_> = (0..50).map(|_| begin(&host, "api", STREAM)).collect();
+        // One looks at the gate for all, since each look holds the instance.
+        let scripts = [STREAM.to_owned()].into_iter().chain(vec![STREAM.replace("gate end; set over yes", "say"); 49]);
+        let others: Vec<_> = scripts.map(|script| begin(&host, "api", &script)).collect();
         host.wait_nth_log("streaming", 50);
         assert_contains(host.script("api", "try link sleep"), &["error:", "db did not answer"]);
         host.wait_event("component_restarted db");

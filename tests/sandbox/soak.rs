@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use cotillion_test_support::{Host, Load, Signal, Usage, eventually, project};
 
 const ROUNDS: u32 = 10;
-/// The rounds in which pools, buffers and the allocator reach their size.
-const WARM_UP: usize = 3;
+/// The requests in which pools, buffers and the allocator reach their size, however slow the machine is.
+const WARM_UP: u64 = 3000;
+/// How many rounds at each end are compared.
+const COMPARED: usize = 3;
 /// The plugins' leaks come and go within this.
 const SLACK_KIB: u64 = 16 * 1024;
 
@@ -111,6 +113,9 @@ fn no_healthy_request_fails_and_memory_and_descriptors_stay_flat() {
     let mut host = project!("{}", manifest([0; 8])).write("gates/file", "").start();
     let (idle, mut random) = (host.usage().descriptors, fastrand::Rng::with_seed(seconds));
     let (mut totals, mut samples) = (Totals::default(), Vec::<Usage>::new());
+    while totals.requests < WARM_UP {
+        round(&host, Duration::from_secs(1), &mut random, &mut totals);
+    }
 
     println!(
         "\n| Round | Requests | Failed | Crashes | Operations | Resident MiB | Descriptors |\n|--:|--:|--:|--:|--:|--:|--:|"
@@ -129,8 +134,8 @@ fn no_healthy_request_fails_and_memory_and_descriptors_stay_flat() {
     }
 
     let resident: Vec<_> = samples.iter().map(|usage| usage.resident_kib).collect();
-    let warm = resident[..WARM_UP].iter().max().unwrap();
-    let last = resident[resident.len() - WARM_UP..].iter().min().unwrap();
+    let warm = resident[..COMPARED].iter().max().unwrap();
+    let last = resident[resident.len() - COMPARED..].iter().min().unwrap();
     assert!(*last < warm + SLACK_KIB, "resident KiB grew: {resident:?}");
     assert!(totals.failures > 0 && totals.failures < totals.requests / 2, "most succeed, and some do not");
     assert_eq!(host.stop(), 0);

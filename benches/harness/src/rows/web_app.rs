@@ -24,14 +24,14 @@ const MANIFEST: &str = r#"
 
     [components.redis]
     wasm = "builtin:redis"
-    instances = 3
+    instances = 8
     config.url = "${REDIS_URL}"
     allow.connect = ["${REDIS_ADDRESS}"]
 
     [components.api]
     wasm = "orders_api.wasm"
     uses = ["postgres", "redis"]
-    instances = 8
+    instances = 16
     listen = "127.0.0.1:0"
 "#;
 const ORDER: &str = r#"{"item": "kettle", "quantity": 2}"#;
