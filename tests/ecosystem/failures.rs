@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use cotillion_test_support::{PATIENCE, assert_contains};
 
-use crate::{api, begin, held_at, lone, wait_output};
+use crate::{api, begin, held_at, lone};
 
 #[test]
 fn a_task_that_fails_between_calls_is_noticed_and_its_instance_replaced() {
@@ -90,7 +90,9 @@ fn a_spinning_task_is_killed_by_the_next_calls_limit_or_by_the_stop() {
     spin("first");
     assert_eq!(host.get("admin", "/health/live").status, 200);
     assert_eq!(begin(&host, "api", "say stuck").wait().status, 504);
-    wait_output(&host, "api", "say healed", "healed");
+    // On a busy machine its own time runs out later than the request's.
+    host.wait_event("component_restarted api");
+    assert_eq!(host.script("api", "say healed"), "healed");
 
     spin("second");
     assert_eq!(host.stop(), 1);
@@ -126,6 +128,9 @@ fn a_handler_that_fails_in_its_body_never_looks_complete() {
         for failure in ["trap", "exit 0", "abandon", "error no more", "sleep", "spin"] {
             let outcome = begin(&host, "api", &format!("send part; sleep 50; {failure}")).try_wait();
             assert!(!outcome.is_ok_and(|answer| answer.status == 200), "{wasm}: {failure}");
+            if (wasm, failure) == ("async_scripted", "spin") {
+                host.wait_nth_event("component_restarted api", 4);
+            }
             assert_eq!(host.script("api", "say next"), "next");
         }
     }
