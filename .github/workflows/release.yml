@@ -19,6 +19,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95
       - run: scripts/package
       - run: scripts/check-install wheel tarball
