@@ -37,7 +37,7 @@ impl Incoming {
 
     /// The whole body. One of more than `limit` bytes gives [`io::ErrorKind::FileTooLarge`].
     pub fn bytes(mut self, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = self.chunk(CHUNK)?;
+        let mut bytes = Vec::new();
         while bytes.len() as u64 <= limit {
             match self.chunk(CHUNK)? {
                 chunk if chunk.is_empty() => return Ok(bytes),

@@ -120,7 +120,7 @@ impl Set {
             Ok(if before == known { entry.stamp() } else { known })
         });
         if !known.has_wasm() {
-            return Err(never_started());
+            return Err(self.never_started(member));
         }
         let stamp = write.await.map_err(|error| unwritable(error).error)?;
         member.record().stamp = stamp;
@@ -135,15 +135,23 @@ impl Set {
 
     async fn restart(self: &Arc<Self>, member: &Arc<Member>) -> Result<(), Error> {
         let turn = member.turn.lock().await;
-        match member.update(|record| (record.state, record.running.clone(), record.stamp.has_wasm())) {
-            (.., false) => Err(never_started()),
-            (PluginState::Disabled, ..) => Err(Error::new(ErrorKind::Host, "it is disabled")),
-            (_, Some(running), _) => self.run(member, running.version, None).await.map_err(|failure| failure.error),
-            (_, None, _) => {
+        let (state, running, is_installed) = {
+            let record = member.record();
+            (record.state, record.running.as_ref().map(|it| it.version.clone()), record.stamp.has_wasm())
+        };
+        match running {
+            _ if !is_installed => Err(self.never_started(member)),
+            _ if state == PluginState::Disabled => Err(Error::new(ErrorKind::Host, "it is disabled")),
+            Some(version) => self.run(member, version, None).await.map_err(|failure| failure.error),
+            None => {
                 drop(turn);
                 self.refresh(member).await
             }
         }
+    }
+
+    fn never_started(&self, member: &Member) -> Error {
+        Error::new(ErrorKind::Host, format!("{} has no version that has started", self.full_name(&member.name)))
     }
 
     async fn remove(self: &Arc<Self>, member: &Arc<Member>) -> Result<(), Error> {
@@ -195,10 +203,6 @@ impl Set {
 
 fn edit(text: &str, enabled: Option<bool>, config: &[(String, String)]) -> Result<String, Failure> {
     manifest::Member::edit(text, enabled, config).map_err(|error| Failure::lasting(LoadError::new(error.message())))
-}
-
-fn never_started() -> Error {
-    Error::new(ErrorKind::Host, "it has no version that has started")
 }
 
 fn unwritable(error: io::Error) -> Failure {

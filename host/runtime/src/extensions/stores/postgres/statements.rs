@@ -100,8 +100,9 @@ impl Statements {
             let (name, parse) =
                 (if is_named { &*plan.name } else { "" }, needs_parse.then_some((sql, &plan.declared[..])));
             let (mut reply, stain) = (Reply::new(None), plan.stain);
-            let describes = rows == Rows::Keep && !(is_named && plan.columns.is_some());
-            if let Some(columns) = plan.columns.as_ref().filter(|_| rows == Rows::Keep && !describes) {
+            let columns = plan.columns.as_ref().filter(|_| is_named && rows == Rows::Keep);
+            let describes = rows == Rows::Keep && columns.is_none();
+            if let Some(columns) = columns {
                 (reply.table.columns, reply.types) = columns.clone();
             }
             let write = |request: &mut _| encode(&mut self.retired, name, parse, describes, parameters, request);
