@@ -176,7 +176,7 @@ fn an_async_guest_links_to_both_stores() {
         let host = project!(
             "admin.control = 'control.sock'
             components.store.wasm = 'builtin:keyvalue'
-            components.redis = {{ wasm = 'builtin:redis', config.url = '{}', allow.connect = ['{}'] }}
+            components.redis = {{ wasm = 'builtin:redis', instances = 4, config.url = '{}', allow.connect = ['{}'] }}
             [components.app]
             wasm = 'async_stores.wasm'
             listen = '127.0.0.1:0'

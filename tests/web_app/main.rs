@@ -1,6 +1,7 @@
 //! The web app and the built-in stores, against real PostgreSQL, PgBouncer, Redis and HAProxy.
 
 mod app;
+mod batches;
 mod connections;
 mod failover;
 mod keyvalue;

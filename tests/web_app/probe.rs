@@ -15,6 +15,7 @@ pub struct Keys<'a> {
     pub postgres: &'a str,
     pub redis: &'a str,
     pub probe: &'a str,
+    pub other: &'a str,
 }
 
 impl Probe {
@@ -43,6 +44,7 @@ impl Probe {
             wasm = "db_probe.wasm"
             uses = ["postgres", "redis"]
             listen = "127.0.0.1:0"
+            {}
 
             [admin]
             control = "control.sock"
@@ -55,6 +57,7 @@ impl Probe {
             redis.address(),
             keys.redis,
             keys.probe,
+            keys.other,
         );
         Probe(project.start())
     }

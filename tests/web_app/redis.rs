@@ -45,6 +45,10 @@ fn commands_give_their_replies_and_errors() {
     // The server quotes these bytes in its error.
     let unknown = probe.error("Server", json!({ "command": ["nonesuch", [{ "Bytes": [255] }]] }));
     assert_contains(unknown.to_string(), &["unknown command"]);
+    let unknown = json!({ "name": "nonesuch", "arguments": [{ "Bytes": [255] }] });
+    let replies = probe.ok(json!({ "pipeline": [request("PING"), unknown, request("PING")] }));
+    assert_contains(replies[1][0]["Failed"].to_string(), &["unknown command"]);
+    assert_eq!(replies[2], json!([{ "Text": "PONG" }]));
     for line in ["select 1", "MULTI", "Subscribe news", "client reply off"] {
         probe.error("Invalid", command(line));
         probe.error("Invalid", json!({ "pipeline": [request("INCR n"), request(line)] }));

@@ -74,7 +74,7 @@ struct Tally {
 }
 
 /// Ends the writers, also when the test fails.
-struct RaiseOnDrop<'a>(&'a AtomicBool);
+pub struct RaiseOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for RaiseOnDrop<'_> {
     fn drop(&mut self) {

@@ -97,6 +97,18 @@ impl Postgres {
         Postgres(Server::launch("postgres", free_port(), files, options))
     }
 
+    /// A streaming replica of this server.
+    pub fn standby(&self) -> Self {
+        let mut standby = Self::new();
+        standby.stop();
+        let data = standby.folder.path().join("data");
+        fs::remove_dir_all(&data).unwrap();
+        let options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname", &self.url(), "--pgdata"];
+        output_of(Command::new("pg_basebackup").args(options).arg(data));
+        standby.start();
+        standby
+    }
+
     /// PgBouncer in transaction mode, with so many connections to this server.
     pub fn pooled(&self, connections: u32) -> Self {
         Postgres(Server::launch("pgbouncer", free_port(), &[], &[&self.port.to_string(), &connections.to_string()]))

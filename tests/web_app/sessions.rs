@@ -33,7 +33,8 @@ fn both_ways(probe: &Probe, sql: &str, parameters: &Value) -> [Value; 2] {
 fn behind_a_pooler_each_caller_runs_its_own_statement() {
     let (postgres, redis) = (Postgres::new(), Redis::new());
     let pooler = postgres.pooled(2);
-    let probe = Probe::start(&pooler, &redis, Keys { postgres: "instances = 4", probe: "instances = 3", redis: "" });
+    let probe =
+        Probe::start(&pooler, &redis, Keys { postgres: "instances = 4", probe: "instances = 3", ..Keys::default() });
     let ask = |(caller, factor): (&str, i64)| {
         let query = |number: i64| json!({ "query": [format!("select $1 * {factor}"), [{ "Integer": number }]] });
         (factor, probe.begin_as(caller, (0..50).map(query).collect()))

@@ -90,8 +90,11 @@ fn a_callers_deadline_cancels_its_statement_and_rolls_its_transaction_back() {
     let (postgres, redis) = (Postgres::new(), Redis::new());
     postgres.sql("create table t (id int)");
     for server in [&postgres, &postgres.pooled(1)] {
-        let keys =
-            Keys { postgres: "config.timeout = '1h'\nlimits.call = '1h'", probe: "limits.call = '2s'", redis: "" };
+        let keys = Keys {
+            postgres: "config.timeout = '1h'\nlimits.call = '1h'",
+            probe: "limits.call = '2s'",
+            ..Keys::default()
+        };
         let probe = Probe::start(server, &redis, keys);
         let alone = json!({ "execute": ["insert into t select 1 from pg_sleep(600)", []] });
         for slow in [alone, inserting(2, &[within("select pg_sleep(600)")])] {

@@ -37,6 +37,7 @@ pub struct Provider<S> {
     functions: Vec<(Name, String, Define)>,
     is_exclusive: bool,
     chores: Chores,
+    attachment: Option<fn() -> State>,
 }
 
 /// What the host asks of a built-in store on its own account.
@@ -65,7 +66,14 @@ impl<S: Send + Sync + 'static> Provider<S> {
         F: Future<Output = Result<Arc<S>, BoxError>> + Send + 'static,
     {
         let start = Box::new(move |(context, definition)| start(context, definition).boxed());
-        Self { start, stop: None, functions: Vec::new(), is_exclusive: true, chores: Chores::default() }
+        Self {
+            start,
+            stop: None,
+            functions: Vec::new(),
+            is_exclusive: true,
+            chores: Chores::default(),
+            attachment: None,
+        }
     }
 
     /// Releases what the start made, once every call has ended.
@@ -126,6 +134,11 @@ impl<S: Send + Sync + 'static> Provider<S> {
         let define: Define = Box::new(move |linker, link, is_async| function.clone().define(linker, link, is_async));
         self.functions.push((interface.into(), name.to_owned(), define));
         self
+    }
+
+    /// Gives each version a `T` that its instances share, through [`Definition::get`].
+    pub(crate) fn attach<T: Any + Default + Send + Sync>(self) -> Self {
+        Self { attachment: Some(|| Arc::new(T::default())), ..self }
     }
 
     /// Ends a transaction that its holder has dropped, or has lost.
@@ -200,6 +213,7 @@ impl<S: Send + Sync + 'static> AnyProvider for Provider<S> {
     fn trigger(self: Arc<Self>, definition: &mut Definition) -> Box<dyn Trigger> {
         definition.is_exclusive = self.is_exclusive;
         definition.attachments.push(Arc::new(self.chores.clone()));
+        definition.attachments.extend(self.attachment.map(|new| new()));
         Box::new(self)
     }
 

@@ -45,15 +45,15 @@ impl Buckets for Redis {
     }
 
     async fn set(call: Call<Self>, pairs: Vec<Pair>) -> Result<(), Error> {
-        Ok(call.ask(call.on_hash("HSET").arg(pairs)).await?)
+        Ok(call.ask_batched(call.on_hash("HSET").arg(pairs)).await?)
     }
 
     async fn delete(call: Call<Self>, keys: Vec<String>) -> Result<(), Error> {
-        Ok(call.ask(call.on_hash("HDEL").arg(keys)).await?)
+        Ok(call.ask_batched(call.on_hash("HDEL").arg(keys)).await?)
     }
 
     async fn exists(call: Call<Self>, key: String) -> Result<bool, Error> {
-        Ok(call.ask(call.on_hash("HEXISTS").arg(key)).await?)
+        Ok(call.ask_batched(call.on_hash("HEXISTS").arg(key)).await?)
     }
 
     async fn keys(call: Call<Self>, cursor: u64) -> Result<KeyResponse, Error> {
@@ -62,7 +62,7 @@ impl Buckets for Redis {
     }
 
     async fn increment(call: Call<Self>, key: String, delta: u64) -> Result<u64, Error> {
-        Ok(call.ask(call.script(INCREMENT).arg(key).arg(delta)).await?)
+        Ok(call.ask_batched(call.script(INCREMENT).arg(key).arg(delta)).await?)
     }
 
     async fn purge(self: Arc<Self>, prefix: String) -> Result<(), String> {

@@ -26,17 +26,17 @@ enum Batch {
 pub(super) fn export(provider: Provider<Redis>) -> Provider<Redis> {
     provider
         .export(COMMANDS, "get", async |call, (key,): (String,)| call.ask::<Option<Vec<u8>>>(cmd("GET").arg(key)).await)
-        .export(COMMANDS, "set", async |call, params| call.ask::<()>(&set(params)).await)
-        .export(COMMANDS, "set-if-absent", async |call, params| call.ask::<bool>(set(params).arg("NX")).await)
-        .export(COMMANDS, "delete", async |call, (key,): (String,)| call.ask::<bool>(cmd("DEL").arg(key)).await)
+        .export(COMMANDS, "set", async |call, params| call.ask_batched::<()>(&set(params)).await)
+        .export(COMMANDS, "set-if-absent", async |call, params| call.ask_batched::<bool>(set(params).arg("NX")).await)
+        .export(COMMANDS, "delete", async |call, (key,): (String,)| call.ask_batched::<bool>(cmd("DEL").arg(key)).await)
         .export(COMMANDS, "increment", async |call, (key, by): (String, i64)| {
-            call.ask::<i64>(cmd("INCRBY").arg(key).arg(by)).await
+            call.ask_batched::<i64>(cmd("INCRBY").arg(key).arg(by)).await
         })
         .export(COMMANDS, "expire", async |call, (key, ttl_ms): (String, u64)| {
-            call.ask::<bool>(cmd("PEXPIRE").arg(key).arg(ttl_ms)).await
+            call.ask_batched::<bool>(cmd("PEXPIRE").arg(key).arg(ttl_ms)).await
         })
         .export(COMMANDS, "publish", async |call, (channel, message): (String, Vec<u8>)| {
-            call.ask::<u64>(cmd("PUBLISH").arg(channel).arg(message)).await
+            call.ask_batched::<u64>(cmd("PUBLISH").arg(channel).arg(message)).await
         })
         .export(COMMANDS, "command", async |call, (name, arguments): (String, Vec<Argument>)| {
             let reply = run(call, vec![Request { name, arguments }], Batch::Pipeline).await?.remove(0);

@@ -1,5 +1,6 @@
 //! `builtin:redis`: `cotillion:redis` and `wasi:keyvalue`.
 
+mod batch;
 mod buckets;
 mod commands;
 mod queue;
@@ -22,7 +23,8 @@ mod bindings {
 type Redis = Connection<Session>;
 
 pub(super) fn provider() -> Provider<Redis> {
-    super::buckets::export(queue::export(commands::export(Provider::exclusive(Redis::start))))
+    let provider = Provider::exclusive(Redis::start).attach::<batch::OpenBatch>();
+    super::buckets::export(queue::export(commands::export(provider)))
 }
 
 impl Call<Redis> {
@@ -39,16 +41,13 @@ impl Call<Redis> {
 impl Redis {
     /// Runs one command, whose error reply is an error.
     async fn ask<T: FromRedisValue>(&self, command: &Cmd, patience: &Patience) -> Result<T, Error> {
-        let reply = match self.pipeline(std::slice::from_ref(command), patience).await?.remove(0) {
+        converted(match self.pipeline(std::slice::from_ref(command), patience).await?.remove(0) {
             // It has not run, and the next connection may reach the new primary.
             Value::ServerError(error) if is_unrun(&error) => {
                 self.pipeline(std::slice::from_ref(command), patience).await?.remove(0)
             }
             reply => reply,
-        };
-        let unexpected =
-            |_| Error::Invalid("the command has run, but its reply is not of the form that it has in Redis".into());
-        T::from_redis_value(checked(reply)?).map_err(unexpected)
+        })
     }
 
     async fn pipeline(&self, commands: &[Cmd], patience: &Patience) -> Result<Vec<Value>, Error> {
@@ -61,6 +60,12 @@ impl Redis {
 /// A script may have done other things before its write was refused, and its error then says more.
 fn is_unrun(error: &ServerError) -> bool {
     error.code() == "READONLY" && error.details() == Some("You can't write against a read only replica.")
+}
+
+fn converted<T: FromRedisValue>(reply: Value) -> Result<T, Error> {
+    let unexpected =
+        |_| Error::Invalid("the command has run, but its reply is not of the form that it has in Redis".into());
+    T::from_redis_value(checked(reply)?).map_err(unexpected)
 }
 
 fn checked(reply: Value) -> Result<Value, Error> {

@@ -22,11 +22,11 @@ const ACKNOWLEDGE: &str =
 pub(super) fn export(provider: Provider<Redis>) -> Provider<Redis> {
     provider
         .export(QUEUE, "send", async |call, (queue, payload): (String, Vec<u8>)| {
-            call.ask::<String>(cmd("XADD").arg(queue).arg("*").arg(FIELD).arg(payload)).await
+            call.ask_batched::<String>(cmd("XADD").arg(queue).arg("*").arg(FIELD).arg(payload)).await
         })
         .export(QUEUE, "receive", receive)
         .export(QUEUE, "acknowledge", async |call, (queue, id): (String, String)| {
-            call.ask::<bool>(cmd("EVAL").arg(ACKNOWLEDGE).arg(1).arg(queue).arg(GROUP).arg(id)).await
+            call.ask_batched::<bool>(cmd("EVAL").arg(ACKNOWLEDGE).arg(1).arg(queue).arg(GROUP).arg(id)).await
         })
 }
 

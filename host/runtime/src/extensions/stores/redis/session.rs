@@ -1,12 +1,12 @@
 //! Commands and their replies, on one connection.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use futures::FutureExt;
-use redis::{Cmd, Value, cmd, parse_redis_value, parse_redis_value_async};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use redis::{Cmd, Value, cmd, parse_redis_value};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use url::{Host, Url};
 
 use super::text_of;
@@ -108,39 +108,66 @@ impl Session {
 
     /// Gives exactly one reply for each command.
     pub async fn exchange(&mut self, commands: &[Cmd], patience: &Patience) -> Result<Vec<Value>, Fault> {
-        let replies = patience.wait(self.send_and_read(commands)).await??;
+        let mut request = Vec::new();
+        commands.iter().for_each(|command| command.write_packed_command(&mut request));
+        self.exchange_packed(&request, commands.len(), patience).await
+    }
+
+    pub async fn exchange_packed(
+        &mut self,
+        request: &[u8],
+        commands: usize,
+        patience: &Patience,
+    ) -> Result<Vec<Value>, Fault> {
+        let replies = patience.wait(self.send_and_read(request, commands)).await??;
         // A failover has made it a replica.
         self.is_spent |=
             replies.iter().filter_map(refusal).any(|it| it.contains("READONLY") || it.starts_with("MASTERDOWN"));
         Ok(replies)
     }
 
-    async fn send_and_read(&mut self, commands: &[Cmd]) -> Result<Vec<Value>, Fault> {
-        let mut request = Vec::new();
-        commands.iter().for_each(|command| command.write_packed_command(&mut request));
-        self.stream.write_all(&request).await?;
+    async fn send_and_read(&mut self, request: &[u8], commands: usize) -> Result<Vec<Value>, Fault> {
+        self.stream.write_all(request).await?;
         self.stream.flush().await?;
 
+        let unread = |why: &str| Fault::HungUp(format!("{why}; what was sent may have taken effect"));
+        let foreign = |_| unread("the reply does not follow Redis's protocol, or is nested more than 100 deep");
         let mut reader = (&mut self.stream).take(self.server.max_reply as u64);
-        let (mut decoder, mut replies) = (Default::default(), Vec::with_capacity(commands.len()));
-        while replies.len() < commands.len() {
-            // An error may quote a caller's bytes, and the parser insists on UTF-8.
-            let reply = if commands.len() == 1 && reader.fill_buf().await?.starts_with(b"-") {
-                let mut line = Vec::new();
-                reader.read_until(b'\n', &mut line).await?;
-                parse_redis_value(String::from_utf8_lossy(&line).as_bytes())
-            } else {
-                parse_redis_value_async(&mut decoder, &mut reader).await
-            };
-            let unread = |why: &str| Fault::HungUp(format!("{why}; what was sent may have taken effect"));
-            replies.push(reply.map_err(|error| match error.is_io_error() {
-                _ if reader.limit() == 0 => unread(&self.server.too_large()),
-                true => Fault::Lost(error.to_string()),
-                false => unread("the reply does not follow Redis's protocol, or is nested more than 100 deep"),
-            })?);
+        let mut replies = Vec::with_capacity(commands);
+        while replies.len() < commands {
+            match read_reply(&mut reader).await? {
+                Some(reply) => replies.push(parse_redis_value(&reply).map_err(foreign)?),
+                None if reader.limit() == 0 => return Err(unread(&self.server.too_large())),
+                None => return Err(Fault::Lost("the server closed the connection".to_owned())),
+            }
         }
         Ok(replies)
     }
+}
+
+/// Returns the bytes of one reply, or `None` if the input ends first.
+///
+/// An error may quote a caller's bytes, and the parser insists on UTF-8, so each line is made valid on the way.
+async fn read_reply(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
+    let (mut reply, mut line, mut values) = (Vec::new(), Vec::new(), 1_u64);
+    while values > 0 {
+        line.clear();
+        reader.read_until(b'\n', &mut line).await?;
+        let [kind, count @ .., b'\n'] = &line[..] else { return Ok(None) };
+        reply.extend(String::from_utf8_lossy(&line).as_bytes());
+        values -= 1;
+        match (kind, str::from_utf8(count).ok().and_then(|it| it.trim_end().parse::<u32>().ok())) {
+            (b'*', Some(count)) => values += u64::from(count),
+            (b'$', Some(length)) => {
+                let length = u64::from(length) + 2;
+                if (reader.take(length).read_to_end(&mut reply).await? as u64) < length {
+                    return Ok(None);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(Some(reply))
 }
 
 fn refusal(reply: &Value) -> Option<String> {
