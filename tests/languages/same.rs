@@ -211,8 +211,9 @@ fn hono() {
         .write("app/package.json", scaffold.project.read("app/package.json").replace("\"devDependencies\"", packages));
     let mut pair = Pair::start(scaffold, Command::new("node").arg("serve.js"));
     pair.what_both_apps_do();
-    pair.get("/host");
-    pair.get("/clone");
+    for path in ["/host", "/clone", "/urls", "/signals", "/entries", "/drawn", "/garbage", "/keys"] {
+        pair.get(path);
+    }
     let keys = "const k = crypto.generateKeyPairSync('rsa', { modulusLength: 2048 }), der = (it, type) => \
         it.export({ type, format: 'der' }).toString('base64'); `${der(k.privateKey, 'pkcs8')} ${der(k.publicKey, 'spki')}`";
     let keys = succeed(Command::new("node").args(["-p", &format!("const crypto = require('crypto'); {keys}")]));

@@ -1,21 +1,19 @@
 // Sets up the full engine, StarlingMonkey. Its own `fetch`, `Request` and `Response` leak the host's handles, and trap
-// on ordinary failures, so they are replaced.
+// on ordinary failures. It never frees the text of a URL, the content of a `File`, or an `AbortSignal`. So all those are replaced.
 
 import "./full-jobs.ts";
+import "./full-early.ts";
 import "./globals.ts";
-import { after } from "./loop.ts";
+import "./web/keys.ts";
+import { AbortController, AbortSignal } from "./web/abort.ts";
 import { fetch } from "./web/fetch.ts";
+import { File, FormData } from "./web/form-data.ts";
 import { Request, Response, streamOf } from "./web/messages.ts";
+import { URL } from "./web/url.ts";
 
-Object.assign(globalThis, { fetch, Request, Response });
+Object.assign(globalThis, { AbortController, AbortSignal, fetch, File, FormData, Request, Response, URL });
 
-// These two would wait on the engine's own loop, which does not turn while ours waits.
-AbortSignal.timeout = (milliseconds) => {
-  const controller = new AbortController();
-  const expire = () => controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
-  after(milliseconds, expire, true);
-  return controller.signal;
-};
+// The engine's would wait on its own loop, which does not turn while ours waits.
 Blob.prototype.stream = function () {
   return streamOf(async () => new Uint8Array(await this.arrayBuffer()));
 };

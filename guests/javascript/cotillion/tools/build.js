@@ -160,7 +160,7 @@ async function build() {
 
   const world = describe(new Wit("build/wit"));
   const need = await needForFullEngine(world);
-  if (need) console.log(`Using the full JavaScript engine, which adds 11 MB, because ${need}.`);
+  if (need) console.log(`Using the full JavaScript engine, which adds 12 MB, because ${need}.`);
   const engine = need ? "full" : "light";
   await bundle(world, engine);
   const options = need ? ["--disable=fetch-event"] : ["--backend=qjs", "--backend-qjs-disable-async"];

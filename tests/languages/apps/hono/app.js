@@ -78,6 +78,92 @@ app.get("/text", (c) =>
   ]),
 );
 
+app.get("/urls", (c) => {
+  const choices = [
+    ["http://", "https://", "HTTP://", "ws://", "http://me:pw@"],
+    [
+      "a.example",
+      "localhost",
+      "A.b",
+      "10.0.0.1",
+      "010.0.0.1",
+      "1.2.3.256",
+      "a.1",
+      "0x7f.1",
+      "[::1]",
+      "é.fr",
+      "a_b.",
+      "",
+    ],
+    ["", "", ":80", ":443", ":8080", ":080", ":65535", ":65536", ":"],
+    ["/", "/a/b", "", "//a", "/a/../b", "/a/%2E/b", "/.well-known", "/a b", "/é", "/%zz", "/a\\b", "/a;b=c@:"],
+    ["", "", "?a=1&b=%C3%A9+x", "?", "?a='b'", "?/?", "#", "?a#b"],
+  ];
+  const parts = "href origin protocol username password host hostname port pathname search hash".split(" ");
+  let seed = 1;
+  const pick = (all) => {
+    seed = (seed * 48_271) % 0x7fff_ffff;
+    return all[seed % (seed & 256 ? 2 : all.length)];
+  };
+  const urls = Array.from({ length: 600 }, () => URL.parse(choices.map(pick).join("")));
+  const changed = new URL("https://a.example/b?c=1");
+  changed.searchParams.append("d", "é &");
+  changed.port = "8443";
+  return c.json([changed, new URL("../e", changed), ...urls.map((url) => url && parts.map((it) => url[it]))]);
+});
+
+app.get("/signals", async (c) => {
+  const [controller, seen] = [new AbortController(), []];
+  const any = AbortSignal.any([AbortSignal.timeout(60_000), controller.signal]);
+  any.onabort = (event) => seen.push(event.type, event.target === any);
+  controller.abort("why");
+  controller.abort("again");
+  const late = AbortSignal.timeout(1);
+  await new Promise((resolve) => late.addEventListener("abort", resolve));
+  const refused = await fetch("http://localhost/", { signal: AbortSignal.abort() }).catch((error) => error.name);
+  return c.json([seen, any.reason, AbortSignal.any([any]).aborted, late.reason.name, refused]);
+});
+
+app.get("/entries", (c) => {
+  const form = new FormData();
+  for (const name of "abac") form.append(name, 1);
+  form.set("a", new Blob(["x"], { type: "a/b" }));
+  form.set("d", new File([], "old", { lastModified: 5 }), "new");
+  form.delete("b");
+  const [a, d] = [form.get("a"), form.get("d")];
+  return c.json([
+    [...form.keys()],
+    form.getAll("c"),
+    form.has("b"),
+    a.name,
+    a.type,
+    a.size,
+    `${a}`,
+    d.name,
+    d.lastModified,
+  ]);
+});
+
+// Packages do this to make names.
+const drawnAtLoad = Math.random();
+app.get("/drawn", (c) => c.json(drawnAtLoad >= 0 && drawnAtLoad < 1));
+
+// Together these are more than the instance's memory.
+app.get("/garbage", (c) => {
+  for (let round = 0; round < 300; round++) new FormData().append("file", new File([new Uint8Array(1e6)], "name"));
+  return c.text("collected");
+});
+
+app.get("/keys", async (c) => {
+  const [secret, signatures] = [bytes("one"), []];
+  for (const hash of ["SHA-256", "SHA-256", "SHA-1", "SHA-1"]) {
+    const key = await crypto.subtle.importKey("raw", secret, { name: "HMAC", hash }, false, ["sign"]);
+    signatures.push(hex(await crypto.subtle.sign("HMAC", key, bytes("text"))));
+    secret[0] ^= signatures.length & 1;
+  }
+  return c.json(signatures);
+});
+
 app.get("/dates", (c) => c.json([new Date("2030-07-15T12:00+02:00"), new Date(0).toUTCString()]));
 app.get("/random", (c) => c.json([Math.random(), hex(crypto.getRandomValues(new Uint8Array(8))), crypto.randomUUID()]));
 
