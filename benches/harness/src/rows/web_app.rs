@@ -31,7 +31,7 @@ const MANIFEST: &str = r#"
     [components.api]
     wasm = "orders_api.wasm"
     uses = ["postgres", "redis"]
-    instances = 16
+    instances = 32
     listen = "127.0.0.1:0"
 "#;
 const ORDER: &str = r#"{"item": "kettle", "quantity": 2}"#;
