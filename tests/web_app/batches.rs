@@ -40,12 +40,15 @@ fn count(probe: &Probe, redis: &Redis, meanwhile: impl FnOnce()) -> Vec<Value> {
     thread::scope(|scope| {
         let stop = RaiseOnDrop(&done);
         let callers: Vec<_> = (1..=COUNTERS).map(|number| scope.spawn(move || caller(number))).collect();
-        let keys: Vec<_> = (1..=COUNTERS).map(|number| number.to_string()).collect();
-        eventually("each to count", || keys.iter().all(|key| redis.cli(&["exists", key]) == "1").then_some(()));
+        eventually("each to count", || each_has_counted(redis).then_some(()));
         meanwhile();
         drop(stop);
         callers.into_iter().flat_map(|caller| caller.join().unwrap()).collect()
     })
+}
+
+fn each_has_counted(redis: &Redis) -> bool {
+    (1..=COUNTERS).all(|number| redis.cli(&["exists", &number.to_string()]) == "1")
 }
 
 /// Holds every write, and returns once a connection has more commands waiting behind its first.
@@ -117,10 +120,9 @@ fn a_signal_lets_a_shared_round_trip_finish() {
     let calls = |number: i64| Value::from(vec![json!({ "increment": [number.to_string(), number] }); 1000]);
     redis.cli(&["client", "pause", "60000", "write"]);
     let requests: Vec<_> = (1..=COUNTERS).map(|number| (number, probe.begin(calls(number)))).collect();
-    let keys: Vec<_> = (1..=COUNTERS).map(|number| number.to_string()).collect();
     eventually("each to count", || {
         pause_on_a_batch(&redis);
-        keys.iter().all(|key| redis.cli(&["exists", key]) == "1").then_some(())
+        each_has_counted(&redis).then_some(())
     });
     probe.signal(Signal::TERM);
     probe.wait_event("system_draining");

@@ -14,6 +14,8 @@ use crate::link::Call;
 
 /// A longer command would keep the others waiting while it is sent.
 const LONGEST: usize = 4096;
+/// The least that the protocol adds to an argument, so that many empty ones count too.
+const FRAMING: usize = 6;
 /// So many short replies fit in the least `max-reply`.
 const MOST: usize = 16;
 
@@ -59,7 +61,7 @@ impl Call<Redis> {
     /// As `ask`, for a command that never blocks and has a short reply, and so cannot spoil a round trip for others.
     pub(super) async fn ask_batched<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
         let lengths = command.args_iter().map(|it| if let Arg::Simple(bytes) = it { bytes.len() } else { 0 });
-        if lengths.sum::<usize>() <= LONGEST {
+        if lengths.map(|length| length + FRAMING).sum::<usize>() <= LONGEST {
             let open: &OpenBatch = self.state.server.definition.get().expect("the provider attaches one");
             let reply = match open.join(command) {
                 Some(reply) => reply.await.map_err(|_| Error::Unavailable("the connection has been closed".into()))?,

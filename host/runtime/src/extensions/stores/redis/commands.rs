@@ -18,7 +18,7 @@ const REFUSED: &str = "AUTH, CLIENT REPLY, CLIENT TRACKING, DISCARD, EXEC, HELLO
 const STAINING: &str = "ASKING, CLIENT, READONLY";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Batch {
+enum Mode {
     Pipeline,
     Transaction,
 }
@@ -39,18 +39,18 @@ pub(super) fn export(provider: Provider<Redis>) -> Provider<Redis> {
             call.ask_batched::<u64>(cmd("PUBLISH").arg(channel).arg(message)).await
         })
         .export(COMMANDS, "command", async |call, (name, arguments): (String, Vec<Argument>)| {
-            let reply = run(call, vec![Request { name, arguments }], Batch::Pipeline).await?.remove(0);
+            let reply = run(call, vec![Request { name, arguments }], Mode::Pipeline).await?.remove(0);
             if let [Value::Failed(message)] = &reply[..] { Err(Error::Server(message.clone())) } else { Ok(reply) }
         })
-        .export(COMMANDS, "pipeline", |call, (requests,)| run(call, requests, Batch::Pipeline))
-        .export(COMMANDS, "transaction", |call, (requests,)| run(call, requests, Batch::Transaction))
+        .export(COMMANDS, "pipeline", |call, (requests,)| run(call, requests, Mode::Pipeline))
+        .export(COMMANDS, "transaction", |call, (requests,)| run(call, requests, Mode::Transaction))
 }
 
 fn set((key, value, ttl_ms): (String, Vec<u8>, Option<u64>)) -> Cmd {
     cmd("SET").arg(key).arg(value).arg(ttl_ms.map(|it| ("PX", it))).take()
 }
 
-async fn run(call: Call<Redis>, requests: Vec<Request>, batch: Batch) -> Result<Vec<Reply>, Error> {
+async fn run(call: Call<Redis>, requests: Vec<Request>, mode: Mode) -> Result<Vec<Reply>, Error> {
     let commands: Vec<_> = requests.into_iter().map(command).collect();
     if let Some(name) = commands.iter().find_map(|command| listed(REFUSED, command)) {
         return Err(Error::Invalid(format!("{name} would change the connection for its next user")));
@@ -59,9 +59,9 @@ async fn run(call: Call<Redis>, requests: Vec<Request>, batch: Batch) -> Result<
     if commands.iter().any(|command| listed(STAINING, command).is_some()) {
         lent.session.spend();
     }
-    let replies = match batch {
-        Batch::Pipeline => lent.session.exchange(&commands, &patience).await.map(Ok),
-        Batch::Transaction => lent.session.transaction(commands, &patience).await,
+    let replies = match mode {
+        Mode::Pipeline => lent.session.exchange(&commands, &patience).await.map(Ok),
+        Mode::Transaction => lent.session.transaction(commands, &patience).await,
     };
     let replies: Vec<_> = lent.give_back(replies)??.into_iter().map(flattened).collect();
     let server = &call.state.server;
