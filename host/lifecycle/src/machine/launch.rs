@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::job::{Outcome, Scope, Work};
-use super::version::{Departure, Instance, InstanceState, Stage};
+use super::version::{Instance, InstanceState, Stage, StopCause};
 use super::{Action, Effect, InstanceId, Machine, Options, START, Ticket};
 use crate::pool::OperationId;
 use crate::{Error, ErrorKind, EventKind, Reason, defaults};
@@ -187,7 +187,7 @@ impl Machine {
     }
 
     fn discard(&mut self, scope: &Scope) -> Step {
-        self.retire(self.scope(scope.version, scope.index, 0, false), Departure::Failed, "");
+        self.retire(self.scope(scope.version, scope.index, 0, false), StopCause::Failed, "");
         Step::Discarding
     }
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::job::{Outcome, Scope, Work};
-use super::version::{Departure, Instance, InstanceState, Stage};
+use super::version::{Instance, InstanceState, Stage, StopCause};
 use super::{Action, Effect, InstanceId, Machine, Phase, Ticket};
 use crate::{Error, ErrorKind, EventKind, HookKind, Reason, defaults};
 
 pub(super) struct Retirement {
-    departure: Departure,
+    cause: StopCause,
     reason: String,
     step: Step,
 }
@@ -39,12 +39,12 @@ impl Retirement {
 }
 
 impl Machine {
-    pub(super) fn retire(&mut self, scope: Scope, departure: Departure, reason: &str) {
-        if departure != Departure::Failed {
-            self.edit(scope.version).enter(Stage::Retiring(departure));
+    pub(super) fn retire(&mut self, scope: Scope, cause: StopCause, reason: &str) {
+        if cause != StopCause::Failed {
+            self.edit(scope.version).enter(Stage::Retiring(cause));
         }
         let id = self.operation_id();
-        self.spawn(id, scope, Work::Retirement(Retirement { departure, reason: reason.to_owned(), step: Step::New }));
+        self.spawn(id, scope, Work::Retirement(Retirement { cause, reason: reason.to_owned(), step: Step::New }));
     }
 
     pub(super) fn instance_stopped(&mut self, id: InstanceId, result: Result<(), Error>, lives: bool) {
@@ -54,15 +54,15 @@ impl Machine {
     }
 
     pub(super) fn advance_retirement(&mut self, scope: &mut Scope, retirement: &mut Retirement) -> Option<Outcome> {
-        let Retirement { departure, reason, step } = retirement;
-        let (version, departure) = (scope.version, *departure);
-        let (close, leaves) = (departure != Departure::Restarted, departure.is_final());
+        let Retirement { cause, reason, step } = retirement;
+        let (version, cause) = (scope.version, *cause);
+        let (close, leaves) = (cause != StopCause::Restarted, cause.is_final());
         let hooks = |kind| Effect::Hooks(Some(version), kind, reason.clone());
         // The system's own stops have its limit and its overtime, and are told by an interruption when either ends.
-        let mut cut = if departure == Departure::Shutdown { scope.interruption.take() } else { self.cut.clone() };
+        let mut cut = if cause == StopCause::Shutdown { scope.interruption.take() } else { self.cut.clone() };
         loop {
             *step = match step {
-                Step::New if departure == Departure::Failed => {
+                Step::New if cause == StopCause::Failed => {
                     match self.select(scope, |it| matches!(it.state, InstanceState::Draining))[..] {
                         [id] if self.phase != Phase::Stopping => Step::Recalling(self.run(Effect::Recall(id))),
                         _ => self.begin_stops(scope),
@@ -77,20 +77,20 @@ impl Machine {
                     }
                     self.begin_stops(scope)
                 }
-                Step::New if departure == Departure::Shutdown && !self.versions[&version].needs_drain => Step::Settling,
+                Step::New if cause == StopCause::Shutdown && !self.versions[&version].needs_drain => Step::Settling,
                 Step::New if self.versions[&version].tied.iter().any(|it| self.retiring.contains(it)) => return None,
                 Step::New => {
                     self.act(Action::SignalDrain { version: Some(version), reason: reason.clone(), leaves });
-                    match departure {
+                    match cause {
                         // Neither has been ready, so nobody needs notice.
-                        Departure::Undone | Departure::Shutdown => self.begin_drain_of(scope, close, leaves),
+                        StopCause::Undone | StopCause::Shutdown => self.begin_drain_of(scope, close, leaves),
                         _ => Step::DrainHooks(self.run(hooks(HookKind::Drain))),
                     }
                 }
                 Step::DrainHooks(ticket) | Step::Draining(ticket) | Step::ShutdownHooks(ticket) if cut.is_some() => {
                     self.cancel(*ticket);
                     self.act(Action::Cut { version, close });
-                    cut.take_if(|_| departure == Departure::Shutdown);
+                    cut.take_if(|_| cause == StopCause::Shutdown);
                     Step::Settling
                 }
                 Step::DrainHooks(ticket) => {
@@ -105,12 +105,12 @@ impl Machine {
                 Step::Settling if !self.end_repairs(scope) => return None,
                 Step::Settling => match self.versions[&version].not_running() {
                     Some(reason) => {
-                        if departure == Departure::Shutdown && scope.announces {
+                        if cause == StopCause::Shutdown && scope.announces {
                             self.emit(version, EventKind::ComponentStopSkipped { reason });
                         }
                         Step::Killing(Err(reason))
                     }
-                    None if departure == Departure::Shutdown && self.is_stop_overdue() => {
+                    None if cause == StopCause::Shutdown && self.is_stop_overdue() => {
                         return Some(Outcome::Aborted);
                     }
                     None => self.begin_stops(scope),
@@ -118,22 +118,22 @@ impl Machine {
                 Step::Stopping(failure) => {
                     let is_over = self.collect_stops(scope, failure);
                     let late =
-                        if is_over { None } else { Some(cut.take().or_else(|| self.stop_expiry(scope, departure))?) };
+                        if is_over { None } else { Some(cut.take().or_else(|| self.stop_expiry(scope, cause))?) };
                     let result = late.or(failure.take()).map_or(Ok(()), Err);
                     let is_left_up = self.is_critical(version) && self.instances_in(scope).any(Instance::needs_stop);
-                    if is_left_up && departure == Departure::Shutdown && !self.stop_carries_on() {
+                    if is_left_up && cause == StopCause::Shutdown && !self.stop_carries_on() {
                         return Some(self.end_stops(scope, result));
                     }
                     Step::Killing(Ok(result))
                 }
                 Step::Killing(result) => {
                     self.kill_all(scope)?;
-                    if departure != Departure::Failed {
+                    if cause != StopCause::Failed {
                         let version = self.edit(version);
                         version.enter(Stage::Stopped);
                         version.status = match result {
                             Ok(Err(_)) => Reason::Failure,
-                            Err(reason) if departure == Departure::Shutdown => *reason,
+                            Err(reason) if cause == StopCause::Shutdown => *reason,
                             _ => Reason::Stopped,
                         };
                     }
@@ -203,18 +203,18 @@ impl Machine {
     }
 
     /// Returns the error once the version's own limit, or the one that stands in for it, has run out.
-    fn stop_expiry(&mut self, scope: &Scope, departure: Departure) -> Option<Error> {
+    fn stop_expiry(&mut self, scope: &Scope, cause: StopCause) -> Option<Error> {
         let (system, options) = (self.settings.timeouts.stop, &self.versions[&scope.version].options);
         let (since, limit) = match options.timeouts.stop {
             // However many of these hang, most of the system's limit is left for the others.
-            _ if departure == Departure::Shutdown
+            _ if cause == StopCause::Shutdown
                 && let Some(patience) = options.patience() =>
             {
                 let left = self.stop_deadline().map_or(Duration::MAX, |end| end.saturating_sub(scope.began));
                 (scope.began, patience.min(left / 4))
             }
             Some(own) => (scope.began, own),
-            None if departure != Departure::Shutdown => (scope.began, system.unwrap_or(defaults::AWAITED_STOP)),
+            None if cause != StopCause::Shutdown => (scope.began, system.unwrap_or(defaults::AWAITED_STOP)),
             None if system.is_some() => return None,
             None if options.is_bounded => (scope.began, defaults::AWAITED_STOP),
             None => (self.bounded?.max(scope.began), defaults::AWAITED_STOP),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::job::{Job, Outcome, Work};
 use super::start::{StartRequest, aborted, timed_out};
-use super::version::Departure;
+use super::version::StopCause;
 use super::{Action, Effect, Machine, Milestone, Phase, Rollback, START, STOP, Ticket, Time, not_running};
 use crate::order::{Direction, Failure, Next, Walk};
 use crate::{DrainPhase, Error, ErrorKind, EventKind, HookKind, OnStopFailure, Reason, defaults};
@@ -233,7 +233,7 @@ impl Machine {
                 Next::Skip(position) => self.skip_stop(position, Reason::Failure),
                 Next::Visit(position) => {
                     let scope = self.scope(tree.versions[position], None, position, !skipped.contains(&position));
-                    self.retire(scope, Departure::Shutdown, reason);
+                    self.retire(scope, StopCause::Shutdown, reason);
                 }
             }
         }
@@ -243,7 +243,7 @@ impl Machine {
         for version in abandoned.iter().map(|position| tree.versions[*position]) {
             self.act(Action::Cut { version, close: true });
             (self.edit(version).status, self.edit(version).needs_drain) = (Reason::Timeout, false);
-            self.retire(self.scope(version, None, 0, false), Departure::Shutdown, reason);
+            self.retire(self.scope(version, None, 0, false), StopCause::Shutdown, reason);
         }
         Some(Step::Abandoning(failure, abandoned.len()))
     }

@@ -17,12 +17,12 @@ pub(super) enum Stage {
     Starting,
     Serving,
     /// It still works, for as long as something needs it.
-    Retiring(Departure),
+    Retiring(StopCause),
 }
 
 /// Why instances are stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Departure {
+pub(super) enum StopCause {
     /// They have failed, or their start has. This is of some instances, and the rest are of a whole version.
     Failed,
     /// It, or a successor, will start behind the same listeners.
@@ -37,7 +37,7 @@ pub(super) enum Departure {
     Shutdown,
 }
 
-impl Departure {
+impl StopCause {
     /// Whether its name goes with it, so that it is the last chance of those who are waiting.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Removed | Self::Shutdown)
@@ -255,7 +255,7 @@ impl Version {
             || self.blocked_repairs == 0 && self.is_being_repaired();
         let route = match (self.stage, self.paused) {
             (_, Some(operation)) if can_serve => Route::Paused(operation),
-            (Stage::Retiring(departure), _) if can_serve && !departure.is_final() => Route::Draining,
+            (Stage::Retiring(cause), _) if can_serve && !cause.is_final() => Route::Draining,
             _ if can_serve => Route::Open,
             _ if self.returning.is_some() => Route::Draining,
             _ => Route::Down,

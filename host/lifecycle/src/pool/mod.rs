@@ -16,7 +16,9 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-pub use request::{Borrower, Filter, Kind, OperationId, Refusal, Request, ReservationId, Route, Terms, VersionId};
+pub use request::{
+    Borrower, Filter, Kind, OperationId, Refusal, Request, ReservationId, Route, VersionId, VersionSpec,
+};
 use state::{Place, State};
 
 /// An instance, as a [`Pool`] lends it.
@@ -132,7 +134,7 @@ impl<T: Pooled> Pool<T> {
     }
 
     /// Says whom a version takes from now on, as [`Driver::route`](crate::Driver::route) is told.
-    pub fn route(&self, version: &Terms, route: Route) {
+    pub fn route(&self, version: &VersionSpec, route: Route) {
         self.change(|state| state.route(version, route));
     }
 

@@ -1,4 +1,4 @@
-//! What a pool is asked for, and the terms on which it answers.
+//! What a pool is asked for, and how it answers.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -47,7 +47,7 @@ pub enum Route {
 
 /// What a pool must know of a version.
 #[derive(Clone, Debug)]
-pub struct Terms {
+pub struct VersionSpec {
     /// Which version this is.
     pub id: VersionId,
     /// How many instances it should have.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::{Borrower, Kind, Lease, Pooled, Refusal, Request, ReservationId, Route, Terms, VersionId};
+use super::{Borrower, Kind, Lease, Pooled, Refusal, Request, ReservationId, Route, VersionId, VersionSpec};
 
 type Answer<T> = Result<Lease<T>, Refusal>;
 
@@ -19,7 +19,7 @@ pub(super) type Place = (Option<u64>, Turn);
 /// After every change, no waiter could have an instance that has room.
 pub(super) struct State<T: Pooled> {
     /// Those that are not down, oldest first.
-    versions: Vec<(Terms, Route)>,
+    versions: Vec<(VersionSpec, Route)>,
     /// Sorted by id.
     entries: Vec<Entry<T>>,
     /// Those for whom more than one instance would do.
@@ -110,12 +110,12 @@ impl<T: Pooled> State<T> {
     }
 
     fn is_paused(&self, version: VersionId) -> bool {
-        self.versions.iter().any(|(terms, route)| terms.id == version && matches!(route, Route::Paused(_)))
+        self.versions.iter().any(|(spec, route)| spec.id == version && matches!(route, Route::Paused(_)))
     }
 
     /// Two versions never work at once: the old one's last unit ends before the new one's first begins.
     fn may_work(&self, version: VersionId) -> bool {
-        let is_passed = self.versions.iter().any(|(terms, route)| terms.id > version && *route == Route::Open);
+        let is_passed = self.versions.iter().any(|(spec, route)| spec.id > version && *route == Route::Open);
         !self.is_paused(version) && !is_passed && self.working.values().next().is_none_or(|it| *it == version)
     }
 
@@ -128,27 +128,27 @@ impl<T: Pooled> State<T> {
     }
 
     fn end_work(&mut self, id: u64) {
-        if self.working.remove(&id).is_some_and(|version| self.versions.iter().any(|(terms, _)| terms.id != version)) {
+        if self.working.remove(&id).is_some_and(|version| self.versions.iter().any(|(spec, _)| spec.id != version)) {
             self.reconsider();
         }
     }
 
     /// The version that should take a request for any instance, or `None` if it must wait for one that will.
     fn target(&self, request: &Request<'_, T>) -> Result<Option<VersionId>, Refusal> {
-        let fits = |terms: &Terms| request.caller.is_none_or(|(caller, _)| !terms.excluded.contains(&caller));
-        let would_do = |terms: &Terms| fits(terms) && request.version.is_none_or(|version| version == terms.id);
-        let mut candidates = self.versions.iter().rev().filter(|(terms, _)| would_do(terms));
+        let fits = |spec: &VersionSpec| request.caller.is_none_or(|(caller, _)| !spec.excluded.contains(&caller));
+        let would_do = |spec: &VersionSpec| fits(spec) && request.version.is_none_or(|version| version == spec.id);
+        let mut candidates = self.versions.iter().rev().filter(|(spec, _)| would_do(spec));
         let (newest, newest_route) = candidates.clone().next().ok_or(Refusal::Down)?;
         if self.versions.len() == 1 && *newest_route == Route::Open {
             return Ok(Some(newest.id));
         }
         let find = |wanted: Route| candidates.clone().find(|(_, route)| *route == wanted);
-        let is_tied = request.version.is_some() || self.versions.iter().any(|(terms, _)| !fits(terms));
-        let found = (candidates.clone().find(|(terms, _)| self.of(terms.id).any(|entry| entry.has_lent_to(request))))
+        let is_tied = request.version.is_some() || self.versions.iter().any(|(spec, _)| !fits(spec));
+        let found = (candidates.clone().find(|(spec, _)| self.of(spec.id).any(|entry| entry.has_lent_to(request))))
             .or_else(|| find(Route::Paused(request.operation?)))
             .or_else(|| find(Route::Open));
         let found = found.or_else(|| candidates.find(|(_, route)| is_tied && *route == Route::Draining));
-        Ok(found.map(|(terms, _)| terms.id))
+        Ok(found.map(|(spec, _)| spec.id))
     }
 
     /// Whether a request that needs this very instance may enter it now.
@@ -184,7 +184,7 @@ impl<T: Pooled> State<T> {
     #[inline]
     pub fn enter(&mut self, request: &Request<'_, T>) -> Result<Answer<T>, (Place, oneshot::Receiver<Answer<T>>)> {
         let is_call = request.kind == Kind::Call;
-        let limit = self.versions.last().map_or(0, |(terms, _)| terms.queue_limit as usize);
+        let limit = self.versions.last().map_or(0, |(spec, _)| spec.queue_limit as usize);
         match self.choose(request) {
             Ok(Some(index)) => return Ok(Ok(self.lease(index, request.kind))),
             Ok(None) if is_call && self.callers >= limit => return Ok(Err(Refusal::Full)),
@@ -235,9 +235,9 @@ impl<T: Pooled> State<T> {
                 least_busy = least_busy.into_iter().chain([(entry.taken, index)]).min();
             }
         }
-        let is_all_held = |(terms, _): &(Terms, Route)| {
-            Some(terms.id) == target
-                && self.of(terms.id).filter(|it| is_held_above(it)).count() >= terms.instances as usize
+        let is_all_held = |(spec, _): &(VersionSpec, Route)| {
+            Some(spec.id) == target
+                && self.of(spec.id).filter(|it| is_held_above(it)).count() >= spec.instances as usize
         };
         match least_busy {
             None if !request.held.is_empty() && self.versions.iter().any(is_all_held) => Err(Refusal::Reserved),
@@ -297,11 +297,11 @@ impl<T: Pooled> State<T> {
         Some((entry.instance, entry.taken > 0))
     }
 
-    pub fn route(&mut self, version: &Terms, route: Route) {
-        self.versions.retain(|(terms, _)| terms.id != version.id);
+    pub fn route(&mut self, version: &VersionSpec, route: Route) {
+        self.versions.retain(|(spec, _)| spec.id != version.id);
         if route != Route::Down {
             self.versions.push((version.clone(), route));
-            self.versions.sort_by_key(|(terms, _)| terms.id);
+            self.versions.sort_by_key(|(spec, _)| spec.id);
         }
         self.reconsider();
     }

@@ -20,26 +20,26 @@ impl Pooled for Numbered {
 
 type Numbers = Arc<Pool<Numbered>>;
 
-fn terms(instances: u32) -> Terms {
-    Terms { id: VersionId::new(), instances, queue_limit: 3, excluded: [].into() }
+fn spec(instances: u32) -> VersionSpec {
+    VersionSpec { id: VersionId::new(), instances, queue_limit: 3, excluded: [].into() }
 }
 
 /// Opens a version whose instances have these numbers.
-fn serve<const N: usize>(pool: &Numbers, terms: &Terms, numbers: [u64; N], capacity: u32) -> [Arc<Numbered>; N] {
-    pool.route(terms, Route::Open);
+fn serve<const N: usize>(pool: &Numbers, spec: &VersionSpec, numbers: [u64; N], capacity: u32) -> [Arc<Numbered>; N] {
+    pool.route(spec, Route::Open);
     numbers.map(|number| {
         let instance = Arc::new(Numbered(number, pool.clone()));
-        drop(pool.add(terms.id, &instance, capacity));
+        drop(pool.add(spec.id, &instance, capacity));
         pool.open(&instance);
         instance
     })
 }
 
 /// A pool with one version, whose one instance is number 1.
-fn single() -> (Numbers, Terms, Arc<Numbered>) {
-    let (pool, terms) = (Numbers::default(), terms(1));
-    let [instance] = serve(&pool, &terms, [1], 1);
-    (pool, terms, instance)
+fn single() -> (Numbers, VersionSpec, Arc<Numbered>) {
+    let (pool, spec) = (Numbers::default(), spec(1));
+    let [instance] = serve(&pool, &spec, [1], 1);
+    (pool, spec, instance)
 }
 
 fn call() -> Request<'static, Numbered> {
@@ -76,7 +76,7 @@ const BORROWER: Borrower = Borrower { instance: 7, task: None };
 #[test]
 fn a_call_takes_the_least_busy_instance() {
     let pool = Numbers::default();
-    serve(&pool, &terms(2), [1, 2], 2);
+    serve(&pool, &spec(2), [1, 2], 2);
     let leases = [(); 4].map(|()| lease(&pool, call()));
     assert_eq!(leases.each_ref().map(|lease| lease.instance.0), [1, 2, 1, 2]);
     assert_eq!(answer(&mut queue(&pool, call())), None);
@@ -122,7 +122,7 @@ fn the_queue_outlives_versions_and_is_refused_only_when_none_is_coming() {
     let (pool, first, instance) = single();
     let _held = lease(&pool, call());
     let (mut waiter, mut tied) = (queue(&pool, call()), queue(&pool, Request::of(Kind::Call, 1)));
-    let (second, third) = (terms(1), terms(1));
+    let (second, third) = (spec(1), spec(1));
     pool.route(&second, Route::Open);
     pool.route(&first, Route::Down);
     pool.remove(&instance);
@@ -142,7 +142,7 @@ fn a_draining_version_keeps_its_borrowers_and_the_callers_that_the_new_one_does_
     let (pool, old, instance) = single();
     let (misfit, caller) = (VersionId::new(), VersionId::new());
     let loan = Loan::new(&instance, BORROWER);
-    serve(&pool, &Terms { excluded: [misfit].into(), ..terms(1) }, [2], 1);
+    serve(&pool, &VersionSpec { excluded: [misfit].into(), ..spec(1) }, [2], 1);
     pool.route(&old, Route::Draining);
     let other = Borrower { instance: 8, task: None };
     let served_by = |version, borrower| lease(&pool, call_from(version, borrower)).instance.0;
@@ -156,12 +156,12 @@ fn a_draining_version_keeps_its_borrowers_and_the_callers_that_the_new_one_does_
 
 #[test]
 fn a_paused_version_takes_only_the_calls_of_its_operation() {
-    let (pool, terms, _) = single();
-    pool.route(&terms, Route::Paused(OperationId(5)));
+    let (pool, spec, _) = single();
+    pool.route(&spec, Route::Paused(OperationId(5)));
     let (mut outsider, mut work) = (queue(&pool, call()), queue(&pool, Request::of(Kind::Work, 1)));
     drop(lease(&pool, Request { operation: Some(OperationId(5)), ..call() }));
     assert_eq!((answer(&mut outsider), answer(&mut work)), (None, None));
-    pool.route(&terms, Route::Open);
+    pool.route(&spec, Route::Open);
     assert_eq!((answer(&mut outsider), answer(&mut work)), (Some(Ok(1)), Some(Ok(1))));
 }
 
@@ -170,7 +170,7 @@ fn work_passes_to_a_new_version_when_the_last_unit_of_the_old_one_ends_or_dies()
     for dies in [false, true] {
         let (pool, old, instance) = single();
         let unit = lease(&pool, Request::of(Kind::Work, 1));
-        serve(&pool, &terms(1), [2], 1);
+        serve(&pool, &spec(1), [2], 1);
         pool.route(&old, Route::Draining);
         let [mut late, mut next] = [1, 2].map(|id| queue(&pool, Request::of(Kind::Work, id)));
         assert_eq!(answer(&mut next), None);
@@ -188,12 +188,12 @@ fn work_passes_to_a_new_version_when_the_last_unit_of_the_old_one_ends_or_dies()
 
 #[test]
 fn a_reservation_keeps_others_out_and_its_own_chain_is_refused_rather_than_stuck() {
-    let (pool, terms, instance) = single();
+    let (pool, spec, instance) = single();
     let reservation = pool.reserve(&instance);
     let mut other = queue(&pool, call());
     drop(lease(&pool, Request { reservation: Some(reservation), ..Request::of(Kind::Call, 1) }));
     assert_eq!(refusal(&pool, Request { held: &[reservation], ..call() }), Refusal::Reserved);
-    assert_eq!((answer(&mut other), pool.idle(terms.id).now_or_never()), (None, None));
+    assert_eq!((answer(&mut other), pool.idle(spec.id).now_or_never()), (None, None));
     pool.unreserve(&instance, Some(reservation));
     assert_eq!(answer(&mut other), Some(Ok(1)));
 }

@@ -39,7 +39,7 @@ impl From<Result<Option<String>, Error>> for Answer {
 }
 
 /// A check as one probe found it.
-pub(crate) struct Due {
+pub(crate) struct DueCheck {
     /// Its place in the order of registration.
     pub rank: u64,
     component: String,
@@ -49,10 +49,10 @@ pub(crate) struct Due {
 }
 
 impl Member {
-    pub fn checks(&self, kind: HookKind) -> Vec<Due> {
+    pub fn checks(&self, kind: HookKind) -> Vec<DueCheck> {
         let live = self.live.lock();
         let of_kind = live.hooks.0.values().filter(|registration| registration.hook.kind == kind);
-        let due = of_kind.map(|registration| Due {
+        let due = of_kind.map(|registration| DueCheck {
             rank: registration.rank,
             component: self.name.clone(),
             hook: registration.hook.clone(),
@@ -68,7 +68,7 @@ impl Member {
     }
 }
 
-impl Due {
+impl DueCheck {
     pub fn latest(&self) -> Option<Check> {
         self.history.0.lock().reported.clone()
     }

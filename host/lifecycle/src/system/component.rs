@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::native::Native;
 use super::{Context, Driver};
 use crate::machine::Options;
-use crate::pool::{Terms, VersionId};
+use crate::pool::{VersionId, VersionSpec};
 use crate::{Backoff, BoxError, OnFailure, Timeouts, defaults};
 
 /// A part of a system, with its start, its stop and its limits. `T` is what its start produces.
@@ -41,10 +41,10 @@ impl Component {
         Self::from_source(name.into(), Source::Native(Native::default()))
     }
 
-    /// A component whose instances `driver` makes. Its pool knows this version by the same `terms`.
-    pub fn driven(name: impl Into<String>, terms: &Terms, driver: Arc<dyn Driver>) -> Self {
-        let mut component = Self::from_source(name.into(), Source::Driven(driver)).instances(terms.instances);
-        (component.definition.id, component.definition.options.excluded) = (terms.id, terms.excluded.clone());
+    /// A component whose instances `driver` makes. Its pool knows this version by the same `spec`.
+    pub fn driven(name: impl Into<String>, spec: &VersionSpec, driver: Arc<dyn Driver>) -> Self {
+        let mut component = Self::from_source(name.into(), Source::Driven(driver)).instances(spec.instances);
+        (component.definition.id, component.definition.options.excluded) = (spec.id, spec.excluded.clone());
         component
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::checks::Due;
+use super::checks::DueCheck;
 use super::effects::Reports;
 use super::engine::Engine;
 use crate::machine::Machine;
@@ -45,7 +45,7 @@ impl Engine {
     }
 
     /// A component has checks from the end of its start until its turn to stop. Each comes with whether it is critical.
-    fn checks(&self, kind: HookKind) -> Vec<(VersionId, bool, Due)> {
+    fn checks(&self, kind: HookKind) -> Vec<(VersionId, bool, DueCheck)> {
         let members: Vec<_> = self.state.lock().current().cloned().collect();
         let due = members.iter().flat_map(|member| member.checks(kind).into_iter().map(|it| (member.id, it)));
         let mut due: Vec<_> =
@@ -68,7 +68,7 @@ impl Engine {
     }
 
     fn latest_checks(&self, kind: HookKind) -> Vec<Check> {
-        let latest = |(_, is_critical, due): (_, bool, Due)| {
+        let latest = |(_, is_critical, due): (_, bool, DueCheck)| {
             due.latest().map(|check| Check { critical: is_critical && check.critical, ..check })
         };
         self.checks(kind).into_iter().filter_map(latest).collect()

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Route, Terms, VersionId};
+use cotillion_lifecycle::pool::{Route, VersionId, VersionSpec};
 use cotillion_lifecycle::{
     Cause, Component, Context, Driver, Error, Instance, OnFailure, Step, System, Traffic, Value,
 };
@@ -34,8 +34,8 @@ impl Fake {
     }
 
     fn component(&self) -> Component {
-        let terms = Terms { id: VersionId::new(), instances: 1, queue_limit: 0, excluded: Arc::default() };
-        Component::driven("api", &terms, Arc::new(self.clone())).on_failure(OnFailure::Restart)
+        let spec = VersionSpec { id: VersionId::new(), instances: 1, queue_limit: 0, excluded: Arc::default() };
+        Component::driven("api", &spec, Arc::new(self.clone())).on_failure(OnFailure::Restart)
     }
 
     fn is_leaving(&self) -> bool {

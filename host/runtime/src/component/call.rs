@@ -37,7 +37,7 @@ pub(crate) fn enter<'a>(
     let definition = match target {
         Target::Component(definition) => definition,
         Target::Version(definition, filter) => {
-            (request.version, request.filter) = (Some(definition.terms.id), filter);
+            (request.version, request.filter) = (Some(definition.spec.id), filter);
             definition
         }
         Target::Instance(instance, reservation) => {

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 
 use super::{Target, Version, enter};
-use crate::instance::{CallContext, Fate, Instance};
+use crate::instance::{CallContext, DeathKind, Instance};
 use crate::program::ticker;
 use crate::telemetry::{Span, SpanKind, Trace};
 
@@ -43,13 +43,13 @@ impl Driver for Version {
         if route == Route::Open || self.component.serving().is_none() {
             self.component.serve(&self.definition);
         }
-        self.component.pool.route(&self.definition.terms, route);
+        self.component.pool.route(&self.definition.spec, route);
         self.triggers.iter().filter(|_| route == Route::Open).for_each(|trigger| trigger.serve());
     }
 
     fn idle(&self) -> BoxFuture<'static, ()> {
         let definition = self.definition.clone();
-        Box::pin(async move { definition.pool.idle(definition.terms.id).await })
+        Box::pin(async move { definition.pool.idle(definition.spec.id).await })
     }
 
     fn wanted(&self) -> BoxFuture<'static, ()> {
@@ -58,7 +58,7 @@ impl Driver for Version {
     }
 
     fn cut(&self) {
-        self.component.pool.forget_loans(self.definition.terms.id);
+        self.component.pool.forget_loans(self.definition.spec.id);
         self.triggers.iter().for_each(|trigger| trigger.cut());
     }
 
@@ -111,7 +111,8 @@ impl cotillion_lifecycle::Instance for Started {
                 enter(Target::Instance(&instance, None), &mut CallContext::unlimited(Kind::Exclusive, "`stop`")).await;
             match instance.set_reporting(false) {
                 Err(death)
-                    if matches!(death.fate, Fate::Trapped | Fate::Late) && !instance.definition.kind().is_command() =>
+                    if matches!(death.kind, DeathKind::Trapped | DeathKind::Late)
+                        && !instance.definition.kind().is_command() =>
                 {
                     return Err(death.into());
                 }

@@ -5,7 +5,7 @@ use cotillion_lifecycle::pool::Refusal;
 use cotillion_lifecycle::{Error, ErrorKind};
 use humantime::format_duration;
 
-use crate::instance::{Death, Definition, Fate};
+use crate::instance::{Death, DeathKind, Definition};
 use crate::value::Failure;
 
 /// Why [`Handle::call`](crate::Handle::call) gave no value: WIT's `call-error`.
@@ -82,8 +82,8 @@ impl Unanswered {
     }
 
     pub fn died(callee: &Definition, death: &Death) -> Self {
-        match death.fate {
-            Fate::Late => Self::timed_out(callee, false),
+        match death.kind {
+            DeathKind::Late => Self::timed_out(callee, false),
             _ => Self { failure: Failure::Crashed, text: format!("{} died during the call", callee.name()) },
         }
     }

@@ -44,7 +44,7 @@ impl Component {
     pub fn has_passed(&self, definition: &Definition) -> bool {
         let serving = self.serving.read();
         !std::ptr::eq(serving.as_ptr(), definition)
-            && serving.upgrade().is_some_and(|it| it.terms.id > definition.terms.id)
+            && serving.upgrade().is_some_and(|it| it.spec.id > definition.spec.id)
     }
 
     fn serve(&self, definition: &Arc<Definition>) {

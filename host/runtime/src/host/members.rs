@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use super::loader::Platform;
-use super::version::Surroundings;
+use super::version::Placement;
 use super::{Plan, steps};
 use crate::component::Version;
 use crate::error::LoadError;
@@ -19,9 +19,9 @@ use crate::link::Wiring;
 use crate::manifest::{self, Diagnostic, Settings, Wasm};
 use crate::plan::admit;
 use crate::program::{Program, Source, compile_slots};
-use crate::sets::{self, Draft, Maker};
+use crate::sets::{self, Draft, MemberFactory};
 
-impl Maker for Platform {
+impl MemberFactory for Platform {
     fn compile<'a>(
         &'a self,
         name: &'a str,
@@ -34,7 +34,7 @@ impl Maker for Platform {
     fn make(self: Arc<Self>, set: &Definition, draft: Draft) -> Result<cotillion_lifecycle::Component, LoadError> {
         let version = self.member(set, draft)?;
         let (definition, driver) = (version.definition.clone(), Arc::new(version));
-        let component = cotillion_lifecycle::Component::driven(definition.name(), &definition.terms, driver);
+        let component = cotillion_lifecycle::Component::driven(definition.name(), &definition.spec, driver);
         // It is alone in its system, which should end if it does.
         Ok(steps::configure(component, definition.settings()).critical(true))
     }
@@ -62,14 +62,14 @@ impl Platform {
         let callers = callers.iter().map(|caller| &caller.blueprint);
         let blueprint = admit((&set.blueprint, callers), (&name, &program, settings), &|it| self.provides(it))?;
         let secrets = self.secrets.with(secrets.iter().map(manifest::Secret::expose));
-        let surroundings = Surroundings {
+        let placement = Placement {
             component,
             provider: &|name| Some(directory.components.get(name)?.0.clone()),
             excluded: Vec::new(),
             old: None,
             member: place.map(|(membership, journal)| (membership, secrets, journal)),
         };
-        self.version(blueprint, surroundings)
+        self.version(blueprint, placement)
     }
 
     /// Fills the cache for the members of a set. One that cannot be compiled is no error of the system's.

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::listeners::{Listeners, step_name};
 use super::loader::{Platform, Problems};
-use super::version::Surroundings;
+use super::version::Placement;
 use crate::component::Version;
 use crate::instance::Definition;
 use crate::link::{Directory, Wiring};
@@ -71,13 +71,13 @@ impl Plan {
 
         let running = previous.map(|previous| previous.plan);
         let mut earlier = running.map(Self::versions_that_may_call).unwrap_or_default();
-        let misfits = resolver.misfits(earlier.iter().map(|it| (it.terms.id, &it.blueprint)));
+        let misfits = resolver.misfits(earlier.iter().map(|it| (it.spec.id, &it.blueprint)));
         platform.secrets.add(manifest.secrets());
         let mut entries = IndexMap::<String, Version>::new();
         for blueprint in blueprints {
             let name = blueprint.planned.name.clone();
             let old = running.and_then(|plan| plan.entries.get(&name));
-            let surroundings = Surroundings {
+            let placement = Placement {
                 component: old.map(|old| old.component.clone()).unwrap_or_default(),
                 provider: &|name| Some(entries.get(name)?.component.clone()),
                 excluded: misfits.get(&name).cloned().unwrap_or_default(),
@@ -85,7 +85,7 @@ impl Plan {
                 member: None,
             };
             let is_kept = |name: &String| entries.get(name).zip(running).is_some_and(|(it, plan)| plan.has(it));
-            match platform.version(blueprint, surroundings) {
+            match platform.version(blueprint, placement) {
                 Ok(new) => {
                     let kept = old.filter(|old| can_stand_for(&old.definition, &new.definition, is_kept));
                     entries.insert(name, kept.cloned().unwrap_or(new));
@@ -143,8 +143,8 @@ impl Plan {
 
     /// The name and version of each of its steps.
     pub(super) fn versions(&self) -> IndexMap<String, VersionId> {
-        let components = self.entries.iter().map(|(name, version)| (name.clone(), version.definition.terms.id));
-        components.chain(self.listeners.iter().map(|(name, it)| (step_name(name), it.terms.id))).collect()
+        let components = self.entries.iter().map(|(name, version)| (name.clone(), version.definition.spec.id));
+        components.chain(self.listeners.iter().map(|(name, it)| (step_name(name), it.spec.id))).collect()
     }
 
     /// Has the versions that were kept see the components of this plan.

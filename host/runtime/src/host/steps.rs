@@ -34,7 +34,7 @@ impl Plan {
                 return if is_kept {
                     Component::keep(name)
                 } else {
-                    listener(Component::driven(name, &it.terms, (*it).clone()))
+                    listener(Component::driven(name, &it.spec, (*it).clone()))
                 };
             }
             let version = &self.entries[name];
@@ -42,7 +42,7 @@ impl Plan {
                 return Component::keep(name);
             }
             let definition = &version.definition;
-            let component = Component::driven(name, &definition.terms, Arc::new(version.clone()));
+            let component = Component::driven(name, &definition.spec, Arc::new(version.clone()));
             let is_callable = providers.contains(name)
                 || definition.kind() == Kind::Set
                 || definition.get().is_some_and(Wiring::is_callable);

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Terms, VersionId};
+use cotillion_lifecycle::pool::{VersionId, VersionSpec};
 
 use super::loader::Platform;
 use crate::component::{Component, Trigger, Version};
@@ -24,7 +24,7 @@ use crate::triggers::worker::Worker;
 const SET_QUEUE: u32 = 1024;
 
 /// Where a version stands among the others.
-pub(super) struct Surroundings<'a> {
+pub(super) struct Placement<'a> {
     pub component: Arc<Component>,
     pub provider: &'a dyn Fn(&str) -> Option<Arc<Component>>,
     /// The older versions of its callers that its types do not fit.
@@ -35,12 +35,8 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl Platform {
-    pub fn version(
-        self: &Arc<Self>,
-        blueprint: Blueprint,
-        surroundings: Surroundings<'_>,
-    ) -> Result<Version, LoadError> {
-        let Surroundings { component, provider, excluded, old, member } = surroundings;
+    pub fn version(self: &Arc<Self>, blueprint: Blueprint, placement: Placement<'_>) -> Result<Version, LoadError> {
+        let Placement { component, provider, excluded, old, member } = placement;
         let (name, settings) = (&blueprint.planned.name.clone(), blueprint.settings.clone());
         let (instances, queue_limit) = match blueprint.code {
             Code::Set => (1, SET_QUEUE),
@@ -50,7 +46,7 @@ impl Platform {
         let mut log = Log::new(name, settings.limits.log_rate, secrets, component.counters.clone(), self.loader.traced);
         log.journal = member.as_ref().map(|(.., journal)| journal.clone());
         let mut definition = Definition {
-            terms: Terms { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
+            spec: VersionSpec { id: VersionId::new(), instances, queue_limit, excluded: excluded.into() },
             blueprint,
             log: Arc::new(log),
             pool: component.pool.clone(),
@@ -104,18 +100,18 @@ impl Platform {
         definition.attachments.push(wiring.clone());
         definition.attachments.extend(handler.clone().map(|handler| handler as Arc<dyn Any + Send + Sync>));
         let scheduled = (kind == Kind::ScheduledCommand).then(|| {
-            Scheduled::new(template, definition.terms.id, old.and_then(Definition::get), self.loader.schedules)
+            Scheduled::new(template, definition.spec.id, old.and_then(Definition::get), self.loader.schedules)
         });
         let scheduled = scheduled.transpose()?.flatten();
         definition.attachments.extend(scheduled.clone().map(|it| it as Arc<dyn Any + Send + Sync>));
-        let version = definition.terms.id;
+        let version = definition.spec.id;
         let port = definition.settings().listen.map(|address| self.ports.get(address, definition.name()));
         let triggers = [
             Some(boxed(wiring)),
             Service::new(template)?.filter(|_| kind == Kind::Service).map(boxed),
             Command::new(template)?.filter(|_| kind.is_command()).map(boxed),
             scheduled.map(boxed),
-            Worker::new(template, definition.terms.instances)?.filter(|_| kind.takes_calls()).map(boxed),
+            Worker::new(template, definition.spec.instances)?.filter(|_| kind.takes_calls()).map(boxed),
             handler.map(|handler| boxed(Http { handler, version, port })),
         ];
         Ok(triggers.into_iter().flatten().collect())

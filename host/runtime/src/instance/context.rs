@@ -76,7 +76,7 @@ pub(crate) struct Caller {
 impl Caller {
     pub fn version(&self) -> VersionId {
         let definition = &self.instance.definition;
-        definition.membership.as_ref().map_or(definition.terms.id, |it| it.version)
+        definition.membership.as_ref().map_or(definition.spec.id, |it| it.version)
     }
 
     pub fn borrower(&self) -> Borrower {

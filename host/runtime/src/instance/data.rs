@@ -106,7 +106,7 @@ impl StoreData {
         let call = task.and_then(|task| self.calls.get(&task)).unwrap_or(&self.call);
         let definition = &self.instance.definition;
         let mut onward = CallContext::new(Kind::Call, "a call", Deadline::Limit("a call"), call.trace.clone());
-        let (due, is_late) = call.patience(&definition.settings().limits, onward.began, can_fail);
+        let (due, is_late) = call.for_callee(&definition.settings().limits, onward.began, can_fail);
         (onward.due, onward.scope) = (due, call.scope.clone());
         onward.caller = Some(Caller { instance: self.instance.clone(), task: call.task, blocks, is_late });
         onward.operation = call.operation.or(Some(self.instance.outer_context().operation()));

@@ -57,7 +57,7 @@ impl CallContext {
     ///
     /// If that call has no way to fail but to trap, it gets a whole limit, so that only the callee's lateness can do that.
     #[inline]
-    pub(super) fn patience(&self, limits: &Limits, now: Instant, can_fail: bool) -> (Option<Instant>, bool) {
+    pub(super) fn for_callee(&self, limits: &Limits, now: Instant, can_fail: bool) -> (Option<Instant>, bool) {
         let (limit, _) = limit_of(self.kind, limits);
         let own = match &self.deadline {
             Deadline::None => return (None, false),

@@ -14,18 +14,18 @@ use futures::FutureExt;
 use tokio::task::coop::unconstrained;
 
 use super::clock::{Entry, Phase};
-use super::{Alone, CallContext, Guest, Instance, Runner, Summary};
+use super::{CallContext, Exclusive, Guest, Instance, Runner, Summary};
 use crate::program::ticker::{self, Slice};
 
 #[derive(Clone)]
 pub(crate) struct Death {
-    pub fate: Fate,
+    pub kind: DeathKind,
     pub error: Error,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(usize)] // For speed, as with `pool::Kind`.
-pub(crate) enum Fate {
+pub(crate) enum DeathKind {
     /// A trap, a breached limit, or an exit with a failure.
     Trapped,
     /// `exit(0)`, which is a success in a command or a stop.
@@ -39,14 +39,14 @@ pub(crate) enum Fate {
 impl Death {
     pub(super) fn killed(instance: &Instance) -> Self {
         Self {
-            fate: Fate::Killed,
+            kind: DeathKind::Killed,
             error: Error::new(ErrorKind::Host, format!("The component {} was killed", instance.name())),
         }
     }
 
     /// For a command or a stop.
     pub fn unless_exited<T: Default>(self) -> Result<T, Error> {
-        if self.fate == Fate::Exited { Ok(T::default()) } else { Err(self.error) }
+        if self.kind == DeathKind::Exited { Ok(T::default()) } else { Err(self.error) }
     }
 }
 
@@ -63,7 +63,7 @@ impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
         let mut death = Death::killed(self.0);
         if std::thread::panicking() {
-            death.fate = Fate::Trapped;
+            death.kind = DeathKind::Trapped;
         }
         self.0.end(death, Cause::Died);
     }
@@ -78,7 +78,7 @@ impl Instance {
     pub async fn finish(&self) {
         if !matches!(self.runner, Runner::Storeless) {
             let flush = Guest::job(|guest| Box::pin(guest.flush().map(Ok)));
-            _ = self.execute(CallContext::unlimited(Kind::Exclusive, "its last output"), Alone(flush)).await;
+            _ = self.execute(CallContext::unlimited(Kind::Exclusive, "its last output"), Exclusive(flush)).await;
         }
         self.pool().remove(self);
         self.kill().await;
@@ -100,14 +100,14 @@ impl Instance {
             return death;
         }
         let was_in_use = !self.is_fresh && self.pool().remove(self);
-        if death.fate == Fate::Late || death.fate == Fate::Killed && was_in_use {
+        if death.kind == DeathKind::Late || death.kind == DeathKind::Killed && was_in_use {
             self.definition.log.counters.kills.fetch_add(1, Relaxed);
         }
-        if death.fate != Fate::Killed && self.reports.load(SeqCst) {
+        if death.kind != DeathKind::Killed && self.reports.load(SeqCst) {
             self.context.report(death.error.clone(), if self.is_fresh { Cause::Contained } else { cause });
         }
         self.dead.cancel();
-        if was_in_use && death.fate == Fate::Killed {
+        if was_in_use && death.kind == DeathKind::Killed {
             // A guest that spins yields now, rather than at the next tick.
             ticker::advance();
         }
@@ -180,7 +180,7 @@ impl Instance {
         match self.dead.run_until_cancelled(overdue).await {
             Some(what) => {
                 let message = format!("The component {} was killed: {what}", self.name());
-                Death { fate: Fate::Late, error: Error::new(ErrorKind::Timeout, message) }
+                Death { kind: DeathKind::Late, error: Error::new(ErrorKind::Timeout, message) }
             }
             None => Death::killed(self),
         }

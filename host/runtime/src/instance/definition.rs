@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use cotillion_lifecycle::Context;
-use cotillion_lifecycle::pool::{Pool, Terms, VersionId};
+use cotillion_lifecycle::pool::{Pool, VersionId, VersionSpec};
 use parking_lot::Mutex;
 
 use super::{Configured, Cpu, Instance, Template};
@@ -13,7 +13,7 @@ use crate::plan::{Blueprint, Kind};
 use crate::telemetry::Log;
 
 pub(crate) struct Definition {
-    pub terms: Terms,
+    pub spec: VersionSpec,
     pub blueprint: Blueprint,
     pub log: Arc<Log>,
     /// Shared by every version of the component.

@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{self, ResourceTableError};
 use wasmtime::{OutOfMemory, Store, Trap, WasmBacktrace};
 
-use super::{Death, Ending, Fate, StoreData};
+use super::{Death, DeathKind, Ending, StoreData};
 
 const MAX_BACKTRACE: usize = 16 << 10;
 
@@ -38,7 +38,7 @@ pub(super) fn explain(store: &mut Store<StoreData>, error: &wasmtime::Error) -> 
         }
         _ => Error::new(ErrorKind::Trap, message),
     };
-    Death { fate: if matches!(ending, Some(Ending::Exit(0))) { Fate::Exited } else { Fate::Trapped }, error }
+    Death { kind: if matches!(ending, Some(Ending::Exit(0))) { DeathKind::Exited } else { DeathKind::Trapped }, error }
 }
 
 /// If the kernel has refused memory, says which limits can have caused that.

@@ -31,9 +31,9 @@ where
 }
 
 /// A job that needs the whole store, as a destructor or a flush does.
-pub(crate) struct Alone<J>(pub J);
+pub(crate) struct Exclusive<J>(pub J);
 
-impl<T, J: Job<T>> Job<T> for Alone<J> {
+impl<T, J: Job<T>> Job<T> for Exclusive<J> {
     const NEEDS_WHOLE_STORE: bool = true;
 
     fn run(self, guest: &mut Guest<'_>) -> impl Future<Output = Result<T>> + Send {

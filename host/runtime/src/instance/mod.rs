@@ -37,11 +37,11 @@ pub(crate) use context::{CallContext, Caller, Holdings, Scoped, Subject};
 pub(crate) use cpu::{Cpu, Permits};
 pub use data::StoreData;
 pub(crate) use deadline::{Deadline, Expiry, Watchdog};
-pub(crate) use death::{Death, Fate};
+pub(crate) use death::{Death, DeathKind};
 pub(crate) use definition::{Definition, Membership};
 pub(crate) use extension::{AnyExtension, Configured};
 pub use extension::{ComponentInfo, Definer, Ending, Extension, ExtensionState, InstanceInfo};
-pub(crate) use guest::{Alone, Guest, Job};
+pub(crate) use guest::{Exclusive, Guest, Job};
 use store::GuestStore;
 pub(crate) use template::{Export, Linkable, Template};
 
@@ -123,7 +123,7 @@ impl Instance {
             _ if instance.definition.kind() == Kind::Set => u32::MAX,
             _ => MOST_AT_ONCE,
         };
-        let lease = instance.pool().add(instance.definition.terms.id, &instance, capacity);
+        let lease = instance.pool().add(instance.definition.spec.id, &instance, capacity);
         // An async instance's own tasks can have ended it already.
         instance.death.get().cloned().inspect(|_| _ = instance.pool().remove(&instance)).map_or(Ok(lease), Err)
     }
@@ -233,7 +233,7 @@ impl Instance {
         let work = pin!(AssertUnwindSafe(work).catch_unwind());
         self.watch(Some(&call), work).await?.inspect(|_| self.count_call(call.kind, 0)).map_err(|_| {
             let error = Error::new(ErrorKind::Trap, format!("The component {} panicked", self.name()));
-            self.end_in(&call, Death { fate: Fate::Trapped, error })
+            self.end_in(&call, Death { kind: DeathKind::Trapped, error })
         })
     }
 

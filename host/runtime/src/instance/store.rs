@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::{AsContextMut, Engine, Result, Store, component};
 
 use super::explain::explain;
-use super::{CallContext, Deadline, Death, Fate, Guest, Instance, StoreData, Template};
+use super::{CallContext, Deadline, Death, DeathKind, Guest, Instance, StoreData, Template};
 use crate::program::ticker;
 use crate::telemetry::Trace;
 
@@ -33,7 +33,7 @@ impl GuestStore {
         let pre = template.recycled.as_ref().filter(|_| place.is_some()).unwrap_or(&template.pre);
         let mut store = new_store(instance, pre.engine(), template.program.footprint.unseen).map_err(|error| {
             let message = format!("The component {} cannot be instantiated: {error:#}", instance.name());
-            instance.end(Death { fate: Fate::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
+            instance.end(Death { kind: DeathKind::Trapped, error: Error::new(ErrorKind::Host, message) }, Cause::Died)
         })?;
         let what = "its instantiation";
         let call = CallContext::new(Kind::Exclusive, what, Deadline::Limit(what), Trace::default()).summary();

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wasmtime::component::types::ComponentFunc;
 
-use super::typed::{Delivery, Passed};
-use super::{Measure, Wiring, message_limit};
+use super::typed::{Delivery, ResourceInTransit};
+use super::{CallSpan, Wiring, message_limit};
 use crate::component::{Unanswered, answer, run};
 use crate::instance::{CallContext, Definition, Lease, Subject};
 use crate::plan::fits_dispatch;
@@ -38,14 +38,14 @@ impl Dispatch {
         function: usize,
         set: &Definition,
         mut context: Box<CallContext>,
-        mut arguments: Message<Passed>,
-    ) -> Result<Message<Passed>, Unanswered> {
+        mut arguments: Message<ResourceInTransit>,
+    ) -> Result<Message<ResourceInTransit>, Unanswered> {
         let limit = message_limit(set, &context);
         let name = arguments
             .first_text()
             .filter(|_| arguments.size <= limit)
             .ok_or_else(|| Unanswered::too_large(set, limit))?;
-        let measure = Measure::begin(set, &mut context, || format!("{}.{}", self.export, self.functions[function].1));
+        let measure = CallSpan::begin(set, &mut context, || format!("{}.{}", self.export, self.functions[function].1));
         let (set, member, lease) = match sets::enter(set, name, &mut context).await {
             Ok(entered) => entered,
             Err((counters, unanswered)) => {

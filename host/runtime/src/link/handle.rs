@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cotillion_lifecycle::pool::Kind;
 use futures::future::BoxFuture;
 
-use super::{Measure, Wiring, message_limit};
+use super::{CallSpan, Wiring, message_limit};
 use crate::component::{CallError, Component, Target, Unanswered, answer, enter, run};
 use crate::instance::{CallContext, Caller, Deadline, Definition, Export, Guest, Job, Lease, Subject};
 use crate::sets;
@@ -140,8 +140,8 @@ fn callable(definition: &Definition) -> Option<Callable> {
 }
 
 #[inline]
-fn begin(callee: &Definition, context: &mut CallContext, operation: &str) -> Measure {
-    let measure = Measure::begin(callee, context, || "call".to_owned());
+fn begin(callee: &Definition, context: &mut CallContext, operation: &str) -> CallSpan {
+    let measure = CallSpan::begin(callee, context, || "call".to_owned());
     measure.span.set("cotillion.operation", || callee.log.clean(operation));
     measure
 }

@@ -22,14 +22,14 @@ pub(super) type Noted = (u32, Weak<Object>);
 
 /// What one call has done with objects.
 #[derive(Default)]
-struct Notes {
+struct ObjectUses {
     acquired: Vec<Noted>,
     /// Those that it used, and found to be gone.
     found_dead: Vec<Noted>,
 }
 
-fn notes(call: &mut CallContext) -> &mut Notes {
-    let holdings: &mut dyn Any = &mut **call.holdings.get_or_insert_with(|| Box::<Notes>::default());
+fn notes(call: &mut CallContext) -> &mut ObjectUses {
+    let holdings: &mut dyn Any = &mut **call.holdings.get_or_insert_with(|| Box::<ObjectUses>::default());
     holdings.downcast_mut().expect("only links keep holdings")
 }
 
@@ -109,7 +109,7 @@ impl StoreData {
     }
 }
 
-impl Holdings for Notes {
+impl Holdings for ObjectUses {
     fn settle(&mut self, store: &StoreData) {
         self.acquired.iter().filter_map(|object| store.still_held(object)).for_each(|object| store.keep(&object));
         let (instance, dead) = (&store.instance, self.found_dead.iter().find_map(|object| store.still_held(object)));

@@ -7,7 +7,7 @@ use wasmtime::component::{Accessor, GuestTaskId, LinkerInstance, ResourceType};
 use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::holdings::Noted;
-use super::typed::{Call, Passed};
+use super::typed::{Call, ResourceInTransit};
 use super::{AnyProvider, in_own_task};
 use crate::component::Unanswered;
 use crate::instance::StoreData;
@@ -123,11 +123,11 @@ impl Import {
         let task = StoreData::current_task(&mut store);
         let (data, mut borrowed) = (store.data_mut(), Vec::new());
         let arguments = arguments.map_handles(|handle| match handle {
-            Local::Proxy { rep, owned: true } => Ok(Passed { object: data.release(rep)?, owned: true }),
+            Local::Proxy { rep, owned: true } => Ok(ResourceInTransit { object: data.release(rep)?, owned: true }),
             Local::Proxy { rep, owned: false } => {
                 let object = data.object(rep)?;
                 borrowed.push((rep, Arc::downgrade(&object)));
-                Ok(Passed { object, owned: false })
+                Ok(ResourceInTransit { object, owned: false })
             }
             Local::Native(_) => wasmtime::bail!("an import cannot take its importer's own resource"),
         })?;
@@ -139,7 +139,7 @@ impl Import {
     fn arrive(
         self,
         mut store: StoreContextMut<'_, StoreData>,
-        outcome: Result<Message<Passed>, Unanswered>,
+        outcome: Result<Message<ResourceInTransit>, Unanswered>,
         Origin { task, borrowed }: Origin,
     ) -> Result<Message<Local>> {
         match outcome {

@@ -29,12 +29,12 @@ use crate::telemetry::{Counters, Span, SpanKind};
 use crate::value::Failure;
 
 /// The span and the figures of one call to a component.
-struct Measure {
+struct CallSpan {
     span: Span,
     began: Instant,
 }
 
-impl Measure {
+impl CallSpan {
     /// Makes the call's span the parent of whatever the callee does.
     #[inline]
     fn begin(callee: &Definition, call: &mut CallContext, function: impl FnOnce() -> String) -> Self {

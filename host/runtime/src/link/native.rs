@@ -10,8 +10,8 @@ use wasmtime::{AsContextMut, Result, StoreContextMut};
 
 use super::object::{Content, Object};
 use super::provider::state_of;
-use super::reservation::{Reservation, Use};
-use super::{Measure, Wiring, in_own_task, message_limit};
+use super::reservation::{Reservation, ReservationGuard};
+use super::{CallSpan, Wiring, in_own_task, message_limit};
 use crate::component::{CallError, Inline, Target, Unanswered, answer, enter};
 use crate::instance::{CallContext, Caller, Definition, Lease, StoreData, Subject};
 use crate::value::Proxy;
@@ -116,7 +116,7 @@ pub(super) struct Function<S, P, A> {
 }
 
 /// A call that has left its caller's store.
-struct Departed<P> {
+struct OutboundCall<P> {
     params: P,
     /// With whether the call owns it.
     receiver: Option<(Arc<Object>, bool)>,
@@ -162,7 +162,7 @@ impl<S: Send + Sync + 'static, P: ComponentNamedList + Lift + 'static, A: Answer
         mut store: StoreContextMut<'_, StoreData>,
         params: P,
         blocks: bool,
-    ) -> Result<(Option<GuestTaskId>, Departed<P>)> {
+    ) -> Result<(Option<GuestTaskId>, OutboundCall<P>)> {
         let (task, data) = (StoreData::current_task(&mut store), store.data_mut());
         let receiver = match self.receiver.map(|find| find(&params)) {
             Some(handle) if handle.owned() => Some((data.release(handle.rep())?, true)),
@@ -170,18 +170,18 @@ impl<S: Send + Sync + 'static, P: ComponentNamedList + Lift + 'static, A: Answer
             None => None,
         };
         let (importer, context) = (data.instance.definition.clone(), data.onward(task, blocks, true));
-        Ok((task, Departed { params, receiver, importer, context }))
+        Ok((task, OutboundCall { params, receiver, importer, context }))
     }
 
-    async fn deliver(self: Arc<Self>, link: usize, call: Departed<P>) -> Delivered<A> {
-        let Departed { params, receiver, importer, mut context } = call;
+    async fn deliver(self: Arc<Self>, link: usize, call: OutboundCall<P>) -> Delivered<A> {
+        let OutboundCall { params, receiver, importer, mut context } = call;
         let (import, unanswered) =
             (&Wiring::of(&importer).imports[link], |why| (A::unanswered(CallError::from(why)), None));
         let provider = match import.provider() {
             Ok(provider) => provider,
             Err(why) => return unanswered(why),
         };
-        let measure = Measure::begin(&provider, &mut context, || format!("{}.{}", import.interface.base(), self.name));
+        let measure = CallSpan::begin(&provider, &mut context, || format!("{}.{}", import.interface.base(), self.name));
         let outcome = async {
             let object = receiver.as_ref().map(|(object, _)| &**object);
             let (target, reservation) = target(&provider, object)?;
@@ -219,7 +219,10 @@ impl<S: Send + Sync + 'static, P: ComponentNamedList + Lift + 'static, A: Answer
 }
 
 /// Which instances can take a call on `object`, and the reservation that lets it in.
-fn target<'a>(provider: &'a Definition, object: Option<&'a Object>) -> Result<(Target<'a>, Option<Use>), Unanswered> {
+fn target<'a>(
+    provider: &'a Definition,
+    object: Option<&'a Object>,
+) -> Result<(Target<'a>, Option<ReservationGuard>), Unanswered> {
     let name = provider.name();
     match object {
         Some(it) if !it.is_native() || !Arc::ptr_eq(&it.home.definition.pool, &provider.pool) => {

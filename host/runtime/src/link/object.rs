@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tokio::task::coop::unconstrained;
 use wasmtime::component::ResourceAny;
 
-use super::provider::Chores;
+use super::provider::Maintenance;
 use super::reservation::Reservation;
 use crate::component::{Target, enter};
-use crate::instance::{Alone, CallContext, Deadline, Guest, Instance, Scoped};
+use crate::instance::{CallContext, Deadline, Exclusive, Guest, Instance, Scoped};
 use crate::telemetry::Trace;
 
 /// Its owner's proxy holds it, and so does each call that has borrowed it.
@@ -99,9 +99,9 @@ impl Object {
             if let Ok(lease) = entered.await {
                 _ = match content {
                     Content::Guest(resource) => {
-                        home.execute(call, Alone(Guest::job(move |guest| Box::pin(guest.destroy(resource))))).await
+                        home.execute(call, Exclusive(Guest::job(move |guest| Box::pin(guest.destroy(resource))))).await
                     }
-                    Content::Transaction => home.execute_native(call, Chores::roll_back(&home)).await,
+                    Content::Transaction => home.execute_native(call, Maintenance::roll_back(&home)).await,
                 };
                 drop((reservation, lease));
             }

@@ -21,7 +21,7 @@ use crate::value::Proxy;
 type Config = BTreeMap<String, String>;
 type Step<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, Result<Out, BoxError>> + Send + Sync>;
 type State = Arc<dyn Any + Send + Sync>;
-type Chore<In, Out> = Option<Arc<dyn Fn(State, In) -> BoxFuture<'static, Out> + Send + Sync>>;
+type Job<In, Out> = Option<Arc<dyn Fn(State, In) -> BoxFuture<'static, Out> + Send + Sync>>;
 
 /// Defines a function for one importer, given the place of its link and whether it imports it as `async`.
 type Define = Box<dyn Fn(&mut LinkerInstance<'_, StoreData>, usize, bool) -> Result<()> + Send + Sync>;
@@ -36,15 +36,15 @@ pub struct Provider<S> {
     stop: Option<Step<Arc<S>, ()>>,
     functions: Vec<(Name, String, Define)>,
     is_exclusive: bool,
-    chores: Chores,
+    maintenance: Maintenance,
     attachment: Option<fn() -> State>,
 }
 
 /// What the host asks of a built-in store on its own account.
 #[derive(Clone, Default)]
-pub(super) struct Chores {
-    roll_back: Chore<(), ()>,
-    purge: Chore<String, Result<(), String>>,
+pub(super) struct Maintenance {
+    roll_back: Job<(), ()>,
+    purge: Job<String, Result<(), String>>,
 }
 
 impl<S: Send + Sync + 'static> Provider<S> {
@@ -71,7 +71,7 @@ impl<S: Send + Sync + 'static> Provider<S> {
             stop: None,
             functions: Vec::new(),
             is_exclusive: true,
-            chores: Chores::default(),
+            maintenance: Maintenance::default(),
             attachment: None,
         }
     }
@@ -142,20 +142,20 @@ impl<S: Send + Sync + 'static> Provider<S> {
     }
 
     /// Ends a transaction that its holder has dropped, or has lost.
-    pub(crate) fn roll_back<F>(mut self, chore: fn(Arc<S>) -> F) -> Self
+    pub(crate) fn roll_back<F>(mut self, job: fn(Arc<S>) -> F) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.chores.roll_back = Some(Arc::new(move |state, ()| chore(own(state)).boxed()));
+        self.maintenance.roll_back = Some(Arc::new(move |state, ()| job(own(state)).boxed()));
         self
     }
 
     /// Deletes the buckets whose names begin with a member's prefix.
-    pub(crate) fn purge<F>(mut self, chore: fn(Arc<S>, String) -> F) -> Self
+    pub(crate) fn purge<F>(mut self, job: fn(Arc<S>, String) -> F) -> Self
     where
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
-        self.chores.purge = Some(Arc::new(move |state, prefix| chore(own(state), prefix).boxed()));
+        self.maintenance.purge = Some(Arc::new(move |state, prefix| job(own(state), prefix).boxed()));
         self
     }
 }
@@ -168,23 +168,24 @@ pub(super) fn state_of<S: Send + Sync + 'static>(instance: &Instance) -> Option<
     instance.native.lock().clone()?.downcast().ok()
 }
 
-impl Chores {
+impl Maintenance {
     fn of(instance: &Instance) -> Option<(&Self, State)> {
         instance.definition.get().zip(instance.native.lock().clone())
     }
 
     pub async fn roll_back(instance: &Instance) {
-        let chore = Self::of(instance).and_then(|(chores, state)| Some(chores.roll_back.as_ref()?(state, ())));
-        OptionFuture::from(chore).await;
+        let job = Self::of(instance).and_then(|(maintenance, state)| Some(maintenance.roll_back.as_ref()?(state, ())));
+        OptionFuture::from(job).await;
     }
 
     /// It does nothing in a store that is not built in.
     pub async fn purge(store: &Definition, prefix: String) -> Result<(), Error> {
         let mut call = CallContext::unlimited(Kind::Call, "deleting a member's buckets");
         let lease = enter(Target::Component(store), &mut call).await?;
-        let chore = Self::of(&lease.instance).and_then(|(chores, state)| Some(chores.purge.as_ref()?(state, prefix)));
-        let Some(chore) = chore else { return Ok(()) };
-        Ok(lease.instance.execute_native(call, chore).await??)
+        let job =
+            Self::of(&lease.instance).and_then(|(maintenance, state)| Some(maintenance.purge.as_ref()?(state, prefix)));
+        let Some(job) = job else { return Ok(()) };
+        Ok(lease.instance.execute_native(call, job).await??)
     }
 }
 
@@ -212,7 +213,7 @@ impl<S: Send + Sync + 'static> AnyProvider for Provider<S> {
 
     fn trigger(self: Arc<Self>, definition: &mut Definition) -> Box<dyn Trigger> {
         definition.is_exclusive = self.is_exclusive;
-        definition.attachments.push(Arc::new(self.chores.clone()));
+        definition.attachments.push(Arc::new(self.maintenance.clone()));
         definition.attachments.extend(self.attachment.map(|new| new()));
         Box::new(self)
     }

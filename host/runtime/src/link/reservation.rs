@@ -28,26 +28,26 @@ struct State {
 }
 
 /// A call's use of a reservation, which cannot be taken back meanwhile.
-pub(super) struct Use(pub Arc<Reservation>);
+pub(super) struct ReservationGuard(pub Arc<Reservation>);
 
 impl Reservation {
     /// It is made by a call from `holder`.
-    pub fn begin(home: &Arc<Instance>, holder: &str) -> Use {
+    pub fn begin(home: &Arc<Instance>, holder: &str) -> ReservationGuard {
         let now = Instant::now();
         *home.reserved_by.lock() = Some((holder.to_owned(), now));
         let state = State { objects: Vec::new(), calls: 1, used: now, is_taken_back: false, timer: None };
         let this = Arc::new(Self { id: home.pool().reserve(home), home: home.clone(), state: state.into() });
         let timer = tokio::spawn(take_back_when_unused(Arc::downgrade(&this), holder.to_owned()));
         this.state.lock().timer = Some(AbortOnDropHandle::new(timer));
-        Use(this)
+        ReservationGuard(this)
     }
 
     /// Returns `None` if it has been taken back.
-    pub fn begin_use(self: &Arc<Self>) -> Option<Use> {
+    pub fn begin_use(self: &Arc<Self>) -> Option<ReservationGuard> {
         let mut state = self.state.lock();
         (!state.is_taken_back).then(|| {
             state.calls += 1;
-            Use(self.clone())
+            ReservationGuard(self.clone())
         })
     }
 
@@ -107,7 +107,7 @@ async fn take_back_when_unused(reservation: Weak<Reservation>, holder: String) {
     }
 }
 
-impl Drop for Use {
+impl Drop for ReservationGuard {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         (state.calls, state.used) = (state.calls - 1, Instant::now());

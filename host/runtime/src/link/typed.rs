@@ -7,14 +7,14 @@ use wasmtime::error::Context;
 use wasmtime::{AsContextMut, Result};
 
 use super::object::{Content, Object};
-use super::reservation::{Reservation, Use};
-use super::{Measure, Wiring, message_limit};
+use super::reservation::{Reservation, ReservationGuard};
+use super::{CallSpan, Wiring, message_limit};
 use crate::component::{Target, Unanswered, answer, enter, run};
 use crate::instance::{CallContext, Definition, Guest, Instance, Job, StoreData, Subject};
 use crate::value::{Local, Message};
 
 /// A resource on its way between two stores. Dropping one that is owned runs its destructor.
-pub(super) struct Passed {
+pub(super) struct ResourceInTransit {
     pub object: Arc<Object>,
     pub owned: bool,
 }
@@ -24,14 +24,14 @@ pub(super) struct Call {
     pub link: usize,
     pub function: usize,
     pub context: Box<CallContext>,
-    pub arguments: Message<Passed>,
+    pub arguments: Message<ResourceInTransit>,
 }
 
 /// The instance that made the provider's resources among a call's arguments, and the reservation that they bring.
-type Home<'a> = (&'a Instance, Option<Use>);
+type Home<'a> = (&'a Instance, Option<ReservationGuard>);
 
 impl Call {
-    pub async fn deliver(self, importer: &Definition) -> Result<Message<Passed>, Unanswered> {
+    pub async fn deliver(self, importer: &Definition) -> Result<Message<ResourceInTransit>, Unanswered> {
         let Self { link, function, mut context, mut arguments } = self;
         let import = &Wiring::of(importer).imports[link];
         let provider = import.provider()?;
@@ -40,7 +40,7 @@ impl Call {
         } else if let Some((_, prefix)) = import.bucket_prefix.as_ref().filter(|(open, _)| *open == function) {
             arguments.prefix_first_text(prefix);
         }
-        let measure = Measure::begin(&provider, &mut context, || {
+        let measure = CallSpan::begin(&provider, &mut context, || {
             format!("{}.{}", import.interface.base(), import.functions[function].0)
         });
         let outcome = 'call: {
@@ -78,12 +78,12 @@ impl Call {
 /// A call inside its provider's instance.
 pub(super) struct Delivery {
     pub function: usize,
-    pub arguments: Message<Passed>,
-    pub reservation: Option<Use>,
+    pub arguments: Message<ResourceInTransit>,
+    pub reservation: Option<ReservationGuard>,
 }
 
-impl Job<Result<Message<Passed>, Unanswered>> for Delivery {
-    async fn run(self, guest: &mut Guest<'_>) -> Result<Result<Message<Passed>, Unanswered>> {
+impl Job<Result<Message<ResourceInTransit>, Unanswered>> for Delivery {
+    async fn run(self, guest: &mut Guest<'_>) -> Result<Result<Message<ResourceInTransit>, Unanswered>> {
         let (template, mut borrowed) = (guest.instance.definition.template.as_ref(), Borrowed::default());
         let function = &template.context("a guest has a template")?.functions[self.function];
         let arguments = guest.with(|mut store, call| {
@@ -98,7 +98,7 @@ impl Job<Result<Message<Passed>, Unanswered>> for Delivery {
     }
 }
 
-fn home<'a>(arguments: &'a Message<Passed>, provider: &Definition) -> Result<Option<Home<'a>>, Unanswered> {
+fn home<'a>(arguments: &'a Message<ResourceInTransit>, provider: &Definition) -> Result<Option<Home<'a>>, Unanswered> {
     let theirs = arguments.handles.iter().filter(|it| Arc::ptr_eq(&it.object.home.definition.pool, &provider.pool));
     let Some(home) = theirs.clone().next().map(|first| &first.object.home) else { return Ok(None) };
     // Only the latest reservation of an instance can be in force.
@@ -128,10 +128,10 @@ struct Borrowed {
 fn bring_in(
     data: &mut StoreData,
     call: &mut CallContext,
-    arguments: Message<Passed>,
+    arguments: Message<ResourceInTransit>,
     borrowed: &mut Borrowed,
 ) -> Result<Message<Local>> {
-    arguments.map_handles(|Passed { object, owned }| {
+    arguments.map_handles(|ResourceInTransit { object, owned }| {
         Ok(match (object.home.id == data.instance.id, owned) {
             (true, true) => Local::Native(object.give_back().context("a resource is still lent")?),
             (true, false) => {
@@ -148,8 +148,8 @@ fn take_out(
     call: &CallContext,
     result: Message<Local>,
     borrowed: &Borrowed,
-    reservation: Option<Use>,
-) -> Result<Message<Passed>> {
+    reservation: Option<ReservationGuard>,
+) -> Result<Message<ResourceInTransit>> {
     for rep in &borrowed.proxies {
         data.release(*rep)?;
     }
@@ -168,6 +168,6 @@ fn take_out(
         };
         // The loan begins before this call's lease ends, so its home is never seen idle in between.
         object.lend_to(call.caller.as_ref().map(|caller| caller.borrower()));
-        Ok(Passed { object, owned: true })
+        Ok(ResourceInTransit { object, owned: true })
     })
 }

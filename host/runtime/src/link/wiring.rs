@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::dispatch::Dispatch;
 use super::handle::Callable;
-use super::provider::Chores;
+use super::provider::Maintenance;
 use crate::component::{Component, Trigger, Unanswered};
 use crate::instance::{Definition, Instance, Membership, Template};
 use crate::manifest::Manifest;
@@ -113,7 +113,7 @@ impl Wiring {
     /// Deletes what a member of this set has in its key-value store.
     pub async fn purge(&self, prefix: String) -> Result<(), Error> {
         let Some(store) = self.imports.iter().find(|it| it.interface.base() == STORE) else { return Ok(()) };
-        Chores::purge(&*store.provider()?, prefix).await
+        Maintenance::purge(&*store.provider()?, prefix).await
     }
 
     /// Whether any other component could call it by handle.

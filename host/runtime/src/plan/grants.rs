@@ -4,7 +4,7 @@ use crate::manifest::Allow;
 use crate::program::Program;
 
 /// Imports that are of no use without a grant.
-pub(crate) struct Need {
+pub(crate) struct GrantHint {
     pub what: &'static str,
     pub keys: &'static [&'static str],
     pub example: &'static str,
@@ -13,8 +13,8 @@ pub(crate) struct Need {
     signs: &'static [(&'static str, &'static str)],
 }
 
-const NEEDS: [Need; 3] = [
-    Need {
+const NEEDS: [GrantHint; 3] = [
+    GrantHint {
         what: "sockets",
         keys: &["allow.connect", "allow.bind"],
         example: r#"allow.connect = ["localhost:5432"]"#,
@@ -26,14 +26,14 @@ const NEEDS: [Need; 3] = [
             ("wasi:sockets/types", "[static]udp-socket.create"),
         ],
     },
-    Need {
+    GrantHint {
         what: "outgoing HTTP",
         keys: &["allow.http"],
         example: r#"allow.http = ["https://example.com"]"#,
         is_granted: |allow| !allow.http.is_empty(),
         signs: &[("wasi:http/outgoing-handler", "handle"), ("wasi:http/client", "send")],
     },
-    Need {
+    GrantHint {
         what: "files",
         keys: &["allow.read", "allow.write"],
         example: r#"allow.read = { "/data" = "data" }"#,
@@ -42,7 +42,7 @@ const NEEDS: [Need; 3] = [
     },
 ];
 
-pub(crate) fn needs(program: &Program) -> impl Iterator<Item = &'static Need> {
+pub(crate) fn needs(program: &Program) -> impl Iterator<Item = &'static GrantHint> {
     let has = |(interface, function): &(&str, &str)| {
         program.imports.iter().any(|it| it.name.base() == *interface && it.functions.contains_key(*function))
     };

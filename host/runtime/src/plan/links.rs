@@ -76,9 +76,9 @@ impl<'a> Resolver<'a> {
         let unlinked = imports.extract_if(.., |it| self.manifest.is_trial && is_unprovided(it));
         let unlinked = unlinked.map(|it| it.name.to_string()).collect();
         let resolved = match settings.set() {
-            Some(set) => {
-                self.offers(name, &settings, set).map(|all| (all.iter().map(sets::Offer::link).collect(), all))
-            }
+            Some(set) => self
+                .offers(name, &settings, set)
+                .map(|all| (all.iter().map(sets::ProvidedInterface::link).collect(), all)),
             None => self.resolve(name, &settings, &imports, &mut origins).map(|links| (links, Vec::new())),
         };
         self.origins.push(origins);

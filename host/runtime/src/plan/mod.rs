@@ -18,7 +18,7 @@ pub(crate) use grants::needs;
 pub use kind::Kind;
 pub(crate) use kind::{CALLABLE, HANDLER, HOOKS, LIFECYCLE, OUTCOME, RUN, WORKER};
 pub(crate) use links::Resolver;
-pub(crate) use sets::{Offer, admit, fits_dispatch};
+pub(crate) use sets::{ProvidedInterface, admit, fits_dispatch};
 pub(crate) use writes::{exposed_files, shared_sets, unsafe_writes};
 
 use crate::error::LoadError;
@@ -106,7 +106,7 @@ pub(crate) struct Blueprint {
     /// For each link, the native provider behind it, if there is one.
     pub natives: Vec<Option<String>>,
     /// For a set, what its members may import.
-    pub offers: Vec<Offer>,
+    pub offers: Vec<ProvidedInterface>,
     /// In a trial, the imports that nothing provides.
     pub unlinked: Vec<String>,
 }

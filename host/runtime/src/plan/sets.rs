@@ -18,7 +18,7 @@ const ALWAYS: [&str; 5] =
     ["cotillion:call/", "wasi:", "cotillion:lifecycle/", "cotillion:lifecycle-async/", "cotillion:plugins/"];
 
 /// An interface that members may import, as its provider exports it.
-pub(crate) struct Offer {
+pub(crate) struct ProvidedInterface {
     pub interface: Interface,
     provider: String,
     native: Option<String>,
@@ -26,7 +26,7 @@ pub(crate) struct Offer {
     origins: (usize, Origins),
 }
 
-impl Offer {
+impl ProvidedInterface {
     pub(super) fn link(&self) -> (Link, Option<String>) {
         (
             Link { interface: self.interface.name.to_string(), provider: self.provider.clone(), export: None },
@@ -37,8 +37,13 @@ impl Offer {
 
 impl Resolver<'_> {
     /// Finds each of a set's `imports` among the components that it uses.
-    pub(super) fn offers(&self, name: &str, settings: &Settings, set: &Set) -> Result<Vec<Offer>, LoadError> {
-        let mut offers = Vec::<Offer>::new();
+    pub(super) fn offers(
+        &self,
+        name: &str,
+        settings: &Settings,
+        set: &Set,
+    ) -> Result<Vec<ProvidedInterface>, LoadError> {
+        let mut offers = Vec::<ProvidedInterface>::new();
         let used = settings.uses.iter().flatten().filter_map(|name| self.manifest.components.get_full(name));
         for (index, provider, component) in used {
             let code = &self.codes[index];
@@ -51,13 +56,13 @@ impl Resolver<'_> {
                 let rival = offers
                     .iter()
                     .find(|it| it.provider != *provider && it.interface.name.is_compatible(&interface.name));
-                if let Some(Offer { provider: rival, .. }) = rival {
+                if let Some(ProvidedInterface { provider: rival, .. }) = rival {
                     let help = format!("choose one: `links = {{ \"{}\" = \"{rival}\" }}`", interface.name.base());
                     let message = format!("{name} may import {} from both {rival} and {provider}", interface.name);
                     return Err(LoadError::new(message).key("imports").help(help));
                 }
                 let (native, origins) = (code.native().map(str::to_owned), (index, self.origins[index].clone()));
-                offers.push(Offer { interface, provider: provider.clone(), native, origins });
+                offers.push(ProvidedInterface { interface, provider: provider.clone(), native, origins });
             }
         }
         let is_met = |pattern: &str| {

@@ -13,7 +13,7 @@ use super::{Engines, Flavor, Footprint};
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
-/// Wasmtime's serialized code, then its [`Facts`] in JSON, then the length of that in 4 bytes.
+/// Wasmtime's serialized code, then its [`Metadata`] in JSON, then the length of that in 4 bytes.
 /// The host runs it as native code, so only [`compile`](Self::compile) may be the origin of these bytes.
 pub(super) struct Artifact(pub Vec<u8>);
 
@@ -29,7 +29,7 @@ pub(super) enum Unit {
 
 /// What only the compiler's reading of a component shows.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Facts {
+pub(super) struct Metadata {
     pub is_async: bool,
     pub footprint: Footprint,
     pub libraries: Vec<Library>,
@@ -60,14 +60,14 @@ impl Artifact {
     pub const FORMAT: u32 = 3;
 
     pub fn compile(engines: &Engines, file: &[u8], unit: Unit) -> Result<Self, Rejection> {
-        let (mut bytes, facts) = match unit {
+        let (mut bytes, metadata) = match unit {
             Unit::Component => compile_component(engines, file)?,
             Unit::Library { is_async } => {
-                (engines.get(Flavor::of(is_async))?.precompile_module(file)?, Facts::default())
+                (engines.get(Flavor::of(is_async))?.precompile_module(file)?, Metadata::default())
             }
         };
-        let facts = serde_json::json!(facts).to_string();
-        bytes.extend(facts.bytes().chain((facts.len() as u32).to_le_bytes()));
+        let metadata = serde_json::json!(metadata).to_string();
+        bytes.extend(metadata.bytes().chain((metadata.len() as u32).to_le_bytes()));
         Ok(Self(bytes))
     }
 
@@ -76,7 +76,7 @@ impl Artifact {
         rest.split_at(rest.len().saturating_sub(u32::from_le_bytes(*length) as usize))
     }
 
-    pub fn facts(&self) -> wasmtime::Result<Facts> {
+    pub fn metadata(&self) -> wasmtime::Result<Metadata> {
         Ok(serde_json::from_slice(self.parts().1)?)
     }
 
@@ -96,7 +96,7 @@ impl Artifact {
     }
 }
 
-fn compile_component(engines: &Engines, file: &[u8]) -> Result<(Vec<u8>, Facts), Rejection> {
+fn compile_component(engines: &Engines, file: &[u8]) -> Result<(Vec<u8>, Metadata), Rejection> {
     let binary = binary(file)?;
     // A library is known by its place in the file, which one in text does not have.
     let (rest, libraries) = libraries::split(file).unzip();
@@ -106,7 +106,7 @@ fn compile_component(engines: &Engines, file: &[u8]) -> Result<(Vec<u8>, Facts),
     let is_async = plain.is_none();
     let code = plain.map_or_else(|| compile(Flavor::Async), Ok)?.serialize()?;
     let footprint = Footprint::of(&binary).map_err(wasmtime::Error::new)?;
-    Ok((code, Facts { is_async, footprint, libraries: libraries.unwrap_or_default() }))
+    Ok((code, Metadata { is_async, footprint, libraries: libraries.unwrap_or_default() }))
 }
 
 /// The binary form of a component.

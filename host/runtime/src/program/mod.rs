@@ -30,7 +30,7 @@ pub(crate) use shared::Shared;
 pub(crate) use source::{Location, Source, read_file, sha256};
 pub(crate) use toolchain::Toolchain;
 
-use self::artifact::{Artifact, Facts, Rejection};
+use self::artifact::{Artifact, Metadata, Rejection};
 use self::libraries::Library;
 
 /// How many files of one manifest, or of one plugin set, are compiled at once.
@@ -64,7 +64,7 @@ impl Program {
         artifact: &Artifact,
         is_short_lived: fn(&Self) -> bool,
     ) -> Result<(Self, Vec<Library>), Rejection> {
-        let Facts { is_async, footprint, libraries: wanted } = artifact.facts()?;
+        let Metadata { is_async, footprint, libraries: wanted } = artifact.metadata()?;
         let load = |flavor| artifact.load(engines.get(flavor)?, Component::deserialize);
         let component = load(Flavor::of(is_async))?;
         let (engine, ty) = (component.engine(), component.component_type());

@@ -173,8 +173,9 @@ impl Set {
         let generation = remove.await.map_err(|error| unwritable(error).error)?;
         member.record().stamp = Stamp::default();
         if let Some(Policy { definition, context }) = self.policy().as_deref() {
-            let (context, version, name) = (context.clone(), definition.terms.id, member.name.clone());
-            if let Err(error) = self.maker.purge(definition, &Membership { context, version, name, generation }).await {
+            let (context, version, name) = (context.clone(), definition.spec.id, member.name.clone());
+            if let Err(error) = self.factory.purge(definition, &Membership { context, version, name, generation }).await
+            {
                 definition.log.warn(&format!("the buckets of {} were not deleted: {error}", member.name));
             }
         }
@@ -195,7 +196,7 @@ impl Set {
                 let Record { cached, version, .. } = &*other.record();
                 unused.retain(|it| !cached.contains(it) && version.as_ref().is_none_or(|(own, _)| own != it));
             }
-            unused.iter().for_each(|sha256| set.maker.forget(&policy.definition, sha256));
+            unused.iter().for_each(|sha256| set.factory.forget(&policy.definition, sha256));
         });
         _ = trim.await;
     }

@@ -109,11 +109,11 @@ impl PluginSet {
 
     /// Whether there is, or could be, a member of this name.
     pub(crate) fn check_new(&self, name: &str) -> Result<(), PluginError> {
-        let roster = &mut *self.0.roster.write();
-        if roster.members.contains_key(name) {
+        let table = &mut *self.0.table.write();
+        if table.members.contains_key(name) {
             Ok(())
         } else {
-            self.0.check_new(roster, name).map_err(PluginError::Refused)
+            self.0.check_new(table, name).map_err(PluginError::Refused)
         }
     }
 
@@ -137,7 +137,7 @@ impl PluginSet {
         (settings.settings.allow.read, settings.settings.allow.write) = Default::default();
         let (name, source) = (set.full_name(&name), Source::new(file.display().to_string(), wasm));
         let program =
-            set.maker.compile(&name, source.into(), (settings.settings.limits.compile, &set.compile_slots)).await?;
+            set.factory.compile(&name, source.into(), (settings.settings.limits.compile, &set.compile_slots)).await?;
         Ok(Draft { name, program, settings, component: Arc::default(), place: None })
     }
 }
@@ -196,11 +196,11 @@ impl Set {
             Change::Restart => (Task::Restart, None),
             Change::Remove => (Task::Remove, None),
         };
-        // The roster is locked until the change is in the queue, so that the member cannot leave it in between.
-        let roster = &mut *self.roster.write();
-        let member = match (roster.members.get(name), &task) {
+        // The table is locked until the change is in the queue, so that the member cannot leave it in between.
+        let table = &mut *self.table.write();
+        let member = match (table.members.get(name), &task) {
             (Some(member), _) => member.clone(),
-            (None, Task::Put(..)) => self.add(roster, name, Record::default()).map_err(PluginError::Refused)?,
+            (None, Task::Put(..)) => self.add(table, name, Record::default()).map_err(PluginError::Refused)?,
             (None, _) => return Err(self.unknown(name)),
         };
         if member.record().changes.len() >= MOST_CHANGES && !task.closes() {
@@ -242,7 +242,7 @@ impl Set {
     }
 
     fn end_change(&self, member: &Member, closes: u32, is_listed: bool) {
-        let roster = &mut *self.roster.write();
+        let table = &mut *self.table.write();
         let is_gone = member.update(|record| {
             record.changes.pop_front();
             record.closings -= closes;
@@ -253,8 +253,8 @@ impl Set {
             is_gone
         });
         if is_gone && !is_listed {
-            roster.members.remove(&member.name);
-            roster.folded.remove(&member.name.to_ascii_lowercase());
+            table.members.remove(&member.name);
+            table.folded.remove(&member.name.to_ascii_lowercase());
             self.generation.fetch_add(1, SeqCst);
         }
     }

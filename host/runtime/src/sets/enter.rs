@@ -57,8 +57,8 @@ impl Set {
     /// Notes that a member is wanted, and returns its version if it is running.
     #[inline]
     fn touch(&self, name: &str, now: Instant) -> Option<Arc<Definition>> {
-        let roster = self.roster.read();
-        let member = roster.members.get(name)?;
+        let table = self.table.read();
+        let member = table.members.get(name)?;
         member.used.store(self.millis(now), Relaxed);
         member.serving()
     }
@@ -117,11 +117,11 @@ impl Set {
 impl PluginSet {
     /// The name of the member that is called this, where case may be ignored, as in the name of a host.
     pub(crate) fn name_like(&self, name: &str, ignores_case: bool) -> Option<String> {
-        let roster = self.0.roster.read();
-        if roster.members.contains_key(name) {
+        let table = self.0.table.read();
+        if table.members.contains_key(name) {
             return Some(name.to_owned());
         }
-        let may_be_there = ignores_case && roster.folded.contains(name);
-        may_be_there.then(|| roster.members.keys().find(|it| it.eq_ignore_ascii_case(name)).cloned())?
+        let may_be_there = ignores_case && table.folded.contains(name);
+        may_be_there.then(|| table.members.keys().find(|it| it.eq_ignore_ascii_case(name)).cloned())?
     }
 }

@@ -189,7 +189,7 @@ impl Set {
         let compile = async {
             let limit = read_settings(&self.settings(), &member.name, &settings)?.settings.limits.compile;
             member.record().note_cached([source.sha256.clone()]);
-            self.maker.compile(&self.full_name(&member.name), source, (limit, &self.compile_slots)).await
+            self.factory.compile(&self.full_name(&member.name), source, (limit, &self.compile_slots)).await
         };
         let program = compile.await.map_err(|error: LoadError| Failure::lasting(error))?;
         Ok(Compiled { program, settings, generation })

@@ -46,7 +46,7 @@ use crate::telemetry::{Counters, Journal};
 const BACKGROUND: u32 = 8;
 
 /// What a set needs of its host.
-pub(crate) trait Maker: Send + Sync {
+pub(crate) trait MemberFactory: Send + Sync {
     /// `limits` are the time that it may take, and the slots of which it needs one.
     fn compile<'a>(
         &'a self,
@@ -83,10 +83,10 @@ pub struct PluginSet(Arc<Set>);
 struct Set {
     name: String,
     folder: Folder,
-    maker: Arc<dyn Maker>,
+    factory: Arc<dyn MemberFactory>,
     /// Of the calls that named no member, and of members that have left.
     counters: Arc<Counters>,
-    roster: RwLock<Roster>,
+    table: RwLock<MemberTable>,
     generation: Arc<AtomicU64>,
     /// `None` while the set is down.
     policy: tokio::sync::watch::Sender<Option<Arc<Policy>>>,
@@ -107,7 +107,7 @@ struct Policy {
 }
 
 #[derive(Default)]
-struct Roster {
+struct MemberTable {
     members: foldhash::HashMap<String, Arc<Member>>,
     /// Their names in lower case.
     folded: HashSet<String>,
@@ -115,15 +115,15 @@ struct Roster {
 
 impl PluginSet {
     /// The set for a new version, which is that of the `old` one unless its folder has changed.
-    pub(crate) fn after(old: Option<&Self>, definition: &Definition, maker: Arc<dyn Maker>) -> Self {
+    pub(crate) fn after(old: Option<&Self>, definition: &Definition, factory: Arc<dyn MemberFactory>) -> Self {
         let folder = &keys(definition.settings()).folder;
         old.filter(|old| old.0.folder.0 == *folder).cloned().unwrap_or_else(|| {
             Self(Arc::new(Set {
                 name: definition.name().to_owned(),
                 folder: Folder(folder.clone()),
-                maker,
+                factory,
                 counters: definition.log.counters.clone(),
-                roster: RwLock::default(),
+                table: RwLock::default(),
                 // It must not go back when a reload changes the folder.
                 generation: old.map(|old| old.0.generation.clone()).unwrap_or_default(),
                 policy: Default::default(),
@@ -174,11 +174,11 @@ impl Set {
 
     #[inline]
     fn member(&self, name: &str) -> Option<Arc<Member>> {
-        self.roster.read().members.get(name).cloned()
+        self.table.read().members.get(name).cloned()
     }
 
     fn members(&self) -> Vec<Arc<Member>> {
-        self.roster.read().members.values().cloned().collect()
+        self.table.read().members.values().cloned().collect()
     }
 
     fn full_name(&self, name: &str) -> String {
@@ -212,32 +212,32 @@ impl Set {
     }
 
     /// Whether there could be a new member of this name.
-    fn check_new(&self, roster: &mut Roster, name: &str) -> Result<(), String> {
+    fn check_new(&self, table: &mut MemberTable, name: &str) -> Result<(), String> {
         let limit = keys(&self.settings()).limits.members as usize;
         manifest::Member::check_name(name)?;
-        let is_clash = |roster: &Roster| roster.folded.contains(&name.to_ascii_lowercase());
-        if roster.members.len() >= limit || is_clash(roster) {
+        let is_clash = |table: &MemberTable| table.folded.contains(&name.to_ascii_lowercase());
+        if table.members.len() >= limit || is_clash(table) {
             // These are uploads that never started, which are only listed so that their errors can be read.
             let is_dispensable = |member: &Member| {
                 let record = member.record();
                 !record.stamp.has_wasm() && record.changes.is_empty()
             };
-            roster.members.retain(|name, it| !is_dispensable(it) || !roster.folded.remove(&name.to_ascii_lowercase()));
+            table.members.retain(|name, it| !is_dispensable(it) || !table.folded.remove(&name.to_ascii_lowercase()));
         }
-        match roster.members.len() >= limit {
+        match table.members.len() >= limit {
             true => Err(format!("{} has as many members as `limits.members`, {limit}", self.name)),
-            false if is_clash(roster) => {
+            false if is_clash(table) => {
                 Err(format!("{} has a member whose name differs from {name} only in case", self.name))
             }
             false => Ok(()),
         }
     }
 
-    fn add(&self, roster: &mut Roster, name: &str, record: Record) -> Result<Arc<Member>, String> {
-        self.check_new(roster, name)?;
+    fn add(&self, table: &mut MemberTable, name: &str, record: Record) -> Result<Arc<Member>, String> {
+        self.check_new(table, name)?;
         let member = Member::new(name, record, &self.generation);
-        roster.folded.insert(name.to_ascii_lowercase());
-        roster.members.insert(name.to_owned(), member.clone());
+        table.folded.insert(name.to_ascii_lowercase());
+        table.members.insert(name.to_owned(), member.clone());
         self.generation.fetch_add(1, SeqCst);
         Ok(member)
     }

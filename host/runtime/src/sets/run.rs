@@ -158,9 +158,9 @@ impl Set {
                 .map_err(|error| LoadError::new(format!("cannot make its folder: {error}")))?;
         }
         let (context, name) = (policy.context.clone(), member.name.clone());
-        let place = Some((Membership { context, version: set.terms.id, name, generation }, member.journal.clone()));
+        let place = Some((Membership { context, version: set.spec.id, name, generation }, member.journal.clone()));
         let (name, component) = (self.full_name(&member.name), member.component.clone());
-        self.maker.clone().make(set, Draft { name, program, settings, component, place })
+        self.factory.clone().make(set, Draft { name, program, settings, component, place })
     }
 
     fn system(self: &Arc<Self>, member: &Arc<Member>, steps: Step, settings: &Settings) -> Result<Arc<System>, Error> {
@@ -201,7 +201,7 @@ impl Set {
         let Some(Running { system, policy, .. }) = ({ member.record().running.clone() }) else { return };
         if let Some(version) = member.component.serving() {
             let limit = drain_timeout(policy.definition.settings());
-            _ = tokio::time::timeout(limit, version.pool.idle(version.terms.id)).await;
+            _ = tokio::time::timeout(limit, version.pool.idle(version.spec.id)).await;
         }
         _ = system.exit("stop").await;
         let _stopped = member.record().running.take();
@@ -222,13 +222,13 @@ impl Set {
 
     /// Keeps to `limits.active`, now that `newest` has started.
     fn evict(self: &Arc<Self>, newest: &Arc<Member>) {
-        let (limit, roster) = (keys(&self.settings()).limits.active as usize, self.roster.read());
-        if roster.members.len() <= limit {
+        let (limit, table) = (keys(&self.settings()).limits.active as usize, self.table.read());
+        if table.members.len() <= limit {
             return;
         }
         let mut others: Vec<_> =
-            roster.members.values().filter(|it| it.is_open() && !Arc::ptr_eq(it, newest)).cloned().collect();
-        drop(roster);
+            table.members.values().filter(|it| it.is_open() && !Arc::ptr_eq(it, newest)).cloned().collect();
+        drop(table);
         if others.len() >= limit {
             others.sort_by_cached_key(|member| (member.is_busy(), member.used.load(Relaxed)));
             others[..=others.len() - limit].iter().for_each(|member| self.rest(member));
@@ -239,7 +239,7 @@ impl Set {
 impl Member {
     /// Whether a call is in it, or waiting for it.
     pub(super) fn is_busy(&self) -> bool {
-        self.serving().is_some_and(|version| version.pool.idle(version.terms.id).now_or_never().is_none())
+        self.serving().is_some_and(|version| version.pool.idle(version.spec.id).now_or_never().is_none())
     }
 }
 

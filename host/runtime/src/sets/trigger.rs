@@ -16,7 +16,7 @@ use crate::instance::Instance;
 use crate::telemetry::Trace;
 
 /// How long a set's start waits for its members. The system waits a little longer for a component that is not critical.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const START_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub(crate) struct SetTrigger {
     set: Arc<Set>,
@@ -48,7 +48,7 @@ impl Trigger for SetTrigger {
                     set.start_wanted().await;
                     drop(set.background.acquire_many(BACKGROUND).await);
                 };
-                _ = timeout(PATIENCE, started).await;
+                _ = timeout(START_TIMEOUT, started).await;
             }
             Ok(())
         })
@@ -57,7 +57,7 @@ impl Trigger for SetTrigger {
     fn serve(&self) {
         let own = self.policy.lock().upgrade();
         let is_newer =
-            |own: &Arc<Policy>| self.set.policy().is_some_and(|it| it.definition.terms.id < own.definition.terms.id);
+            |own: &Arc<Policy>| self.set.policy().is_some_and(|it| it.definition.spec.id < own.definition.spec.id);
         own.filter(is_newer).into_iter().for_each(|own| self.set.open(own));
     }
 

@@ -40,7 +40,7 @@ impl Set {
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (name, stamp) in found {
             let Some(member) = self.member(&name) else {
-                let added = self.add(&mut self.roster.write(), &name, Record { stamp, ..Record::default() });
+                let added = self.add(&mut self.table.write(), &name, Record { stamp, ..Record::default() });
                 added.iter().filter(|_| is_lazy).for_each(|member| self.announce(member));
                 continue;
             };
@@ -106,15 +106,15 @@ impl Set {
     }
 
     fn notice(self: &Arc<Self>, name: &str, stamp: Stamp) -> Result<(), String> {
-        let roster = &mut *self.roster.write();
-        match roster.members.get(name) {
+        let table = &mut *self.table.write();
+        match table.members.get(name) {
             Some(member) if member.record().stamp == stamp => {}
             Some(member) => {
                 member.update(|record| (record.is_suspect, record.error, record.failures) = (true, None, 0));
                 self.enqueue(member.clone(), Task::Refresh, None, false);
             }
             None if stamp.has_wasm() => {
-                _ = self.add(roster, name, Record { stamp, wants_trial: true, ..Record::default() })?
+                _ = self.add(table, name, Record { stamp, wants_trial: true, ..Record::default() })?
             }
             None => {}
         }
@@ -161,8 +161,8 @@ impl Set {
         loop {
             let idle = keys(&self.settings()).idle;
             sleep(idle.map_or(TICK, |idle| (idle / 4).clamp(TICK / 10, TICK))).await;
-            let (now, roster) = (self.millis(Instant::now()), self.roster.read());
-            for member in roster.members.values().filter(|member| member.is_open()) {
+            let (now, table) = (self.millis(Instant::now()), self.table.read());
+            for member in table.members.values().filter(|member| member.is_open()) {
                 let is_retried = {
                     let mut record = member.record();
                     record.is_suspect && record.is_due() && record.changes.is_empty() && record.retry.take().is_some()

@@ -23,7 +23,7 @@ use indexmap::IndexMap;
 
 pub(super) use self::plan::Request;
 use super::job::{Outcome, Work};
-use super::version::{Departure, Stage};
+use super::version::{Stage, StopCause};
 use super::{Effect, Machine, STOP, Ticket, Time, Tree};
 use crate::Error;
 use crate::order::{Direction, Failure, Next, Order, Walk};
@@ -214,7 +214,7 @@ impl Machine {
                 let old = swap.old.filter(|old| self.versions.contains_key(old))?;
                 self.edit(old).blocked_repairs -= u32::from(replacement.swaps.len() > 1);
                 self.owns(swap)
-                    .then(|| self.retire(self.scope(old, swap.index, position, false), Departure::Failed, ""))?;
+                    .then(|| self.retire(self.scope(old, swap.index, position, false), StopCause::Failed, ""))?;
             }
             // Nothing more is taken out of service once the system is stopping.
             Pass::Clear if self.is_stopping() => {
@@ -224,10 +224,10 @@ impl Machine {
                 return None;
             }
             Pass::Clear if swap.stops_first => {
-                let (old, departure) =
-                    (swap.old?, if swap.new.is_some() { Departure::Restarted } else { Departure::Removed });
+                let (old, cause) =
+                    (swap.old?, if swap.new.is_some() { StopCause::Restarted } else { StopCause::Removed });
                 self.edit(old).returning = Some(id);
-                self.retire(self.scope(old, None, position, true), departure, reason);
+                self.retire(self.scope(old, None, position, true), cause, reason);
             }
             Pass::Clear => {
                 let (old, job) = (swap.old.filter(|_| swap.pauses)?, self.operation_id());
@@ -238,12 +238,12 @@ impl Machine {
             }
             Pass::Retire => {
                 let old = swap.old?;
-                let departure = if swap.new.is_some() { Departure::Replaced } else { Departure::Removed };
-                self.retire(self.scope(old, None, position, swap.new.is_none()), departure, reason);
+                let cause = if swap.new.is_some() { StopCause::Replaced } else { StopCause::Removed };
+                self.retire(self.scope(old, None, position, swap.new.is_none()), cause, reason);
             }
             Pass::Undo => {
                 let new = swap.new.filter(|new| self.versions[new].paused.is_some())?;
-                self.retire(self.scope(new, None, position, runs_alone), Departure::Undone, reason);
+                self.retire(self.scope(new, None, position, runs_alone), StopCause::Undone, reason);
             }
             Pass::Resume => {
                 let old = swap.old.filter(|_| self.is_due(swap))?;

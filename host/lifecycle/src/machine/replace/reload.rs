@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::{Pass, Replacement, Request, Step, Swap};
 use crate::machine::job::Work;
-use crate::machine::version::{Departure, Stage, Version};
+use crate::machine::version::{Stage, StopCause, Version};
 use crate::machine::{Action, Dependency, Draft, Entry, Machine, START, Ticket, Tree};
 use crate::order::Order;
 use crate::pool::VersionId;
@@ -70,7 +70,7 @@ impl Machine {
                 let version = self.edit(old);
                 (version.tied, version.returning, version.order) = (tied, None, Some(replacement.order.clone()));
                 if version.stage() == Stage::Serving && swap.new.is_some() {
-                    version.enter(Stage::Retiring(Departure::Replaced));
+                    version.enter(Stage::Retiring(StopCause::Replaced));
                 }
                 restarts = version.restarts;
                 retiring.push(old);

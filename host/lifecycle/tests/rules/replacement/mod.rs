@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use cotillion_lifecycle::pool::{Kind, Pool, Request, Terms, VersionId};
+use cotillion_lifecycle::pool::{Kind, Pool, Request, VersionId, VersionSpec};
 use cotillion_lifecycle::{Backoff, Cause, Component, EventKind, OnFailure, Step, System, Timeouts};
 use fastrand::Rng;
 use futures::FutureExt;
@@ -67,23 +67,23 @@ impl Player {
 
     fn component(&self, part: usize, excluded: Vec<VersionId>, is_broken: bool) -> (VersionId, Step) {
         let Part { instances, stops_first, .. } = self.world.parts[part];
-        let terms = Terms { id: VersionId::new(), instances, queue_limit: 1000, excluded: excluded.into() };
-        self.world.history.lock().insert(terms.id, (part, None));
+        let spec = VersionSpec { id: VersionId::new(), instances, queue_limit: 1000, excluded: excluded.into() };
+        self.world.history.lock().insert(spec.id, (part, None));
         let driver = Versioned(Arc::new(Version {
             world: self.world.clone(),
             part,
-            terms: terms.clone(),
+            spec: spec.clone(),
             is_broken,
             is_down: true.into(),
         }));
         let policies = [OnFailure::Restart, OnFailure::RestartDependents, OnFailure::RestartSystem];
-        let component = Component::driven(part.to_string(), &terms, Arc::new(driver))
+        let component = Component::driven(part.to_string(), &spec, Arc::new(driver))
             .stop_first(stops_first)
             .critical(self.pick(4) > 0)
             .on_failure(policies[self.pick(5) / 2])
             .timeouts(Timeouts::both(ms(if self.is_hostile { 300 } else { 100_000 })))
             .backoff(Backoff::new(ms(4), ms(16)));
-        (terms.id, component.into())
+        (spec.id, component.into())
     }
 
     /// Changes some components, and as the runtime does, those that keep their resources or no longer fit them.
@@ -134,7 +134,7 @@ impl Player {
 impl World {
     /// Whether a version of this component that is alive cannot be called by `caller`.
     fn excludes(&self, part: usize, caller: VersionId) -> bool {
-        self.alive.lock().values().any(|it| it.version.part == part && it.version.terms.excluded.contains(&caller))
+        self.alive.lock().values().any(|it| it.version.part == part && it.version.spec.excluded.contains(&caller))
     }
 }
 

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use cotillion_lifecycle::pool::{Borrower, Kind, Loan, OperationId, Pool, Pooled, Request, Route, Terms, VersionId};
+use cotillion_lifecycle::pool::{
+    Borrower, Kind, Loan, OperationId, Pool, Pooled, Request, Route, VersionId, VersionSpec,
+};
 use cotillion_lifecycle::{Cause, Context, Dependency, Driver, Error, Instance, Traffic, Value};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -56,7 +58,7 @@ pub struct World {
 pub struct Version {
     pub world: Arc<World>,
     pub part: usize,
-    pub terms: Terms,
+    pub spec: VersionSpec,
     /// Its start fails.
     pub is_broken: bool,
     pub is_down: AtomicBool,
@@ -106,10 +108,10 @@ impl World {
 impl Version {
     /// A version that goes for good outlasts every later one that leaves with it: in one reload, or with the system.
     fn assert_later_ones_have_stopped(&self) {
-        let (history, is_current) = (self.world.history.lock(), self.world.current.lock()[self.part] == self.terms.id);
-        let reload = history[&self.terms.id].1;
+        let (history, is_current) = (self.world.history.lock(), self.world.current.lock()[self.part] == self.spec.id);
+        let reload = history[&self.spec.id].1;
         for other in self.world.alive.lock().values().map(|other| &other.version) {
-            let leaves_with_it = is_current || reload.is_some() && history[&other.terms.id].1 == reload;
+            let leaves_with_it = is_current || reload.is_some() && history[&other.spec.id].1 == reload;
             assert!(
                 !(self.is_down.load(SeqCst) && leaves_with_it && other.part > self.part),
                 "{} is alive",
@@ -127,11 +129,11 @@ impl Guest {
     }
 
     async fn use_the_others(&self, operation: Option<OperationId>) -> Result<(), String> {
-        let Version { world, part, terms, .. } = &*self.version;
+        let Version { world, part, spec, .. } = &*self.version;
         let borrower = Borrower { instance: self.id, task: Some(world.ids.fetch_add(1, SeqCst)) };
         let request = |home: Option<&Guest>| {
             let mut request = Request::new(Kind::Call);
-            (request.caller, request.instance) = (Some((terms.id, borrower)), home.map(Pooled::id));
+            (request.caller, request.instance) = (Some((spec.id, borrower)), home.map(Pooled::id));
             request.operation = operation.or(Some(self.context.operation()));
             request
         };
@@ -177,13 +179,13 @@ impl Guest {
     }
 
     async fn start(self: Arc<Self>) -> Result<Arc<dyn Instance>, Error> {
-        let (started, Version { world, part, terms, is_broken, .. }) = (Started(self.clone()), &*self.version);
+        let (started, Version { world, part, spec, is_broken, .. }) = (Started(self.clone()), &*self.version);
         let Part { capacity, uses, stops_first, .. } = &world.parts[*part];
-        let is_rival = |other: &Arc<Self>| other.version.part == *part && other.version.terms.id != terms.id;
+        let is_rival = |other: &Arc<Self>| other.version.part == *part && other.version.spec.id != spec.id;
         assert!(!(*stops_first && world.alive.lock().values().any(is_rival)), "two versions of {part} run at once");
-        world.note(format!("start {part} {:?}", terms.id));
+        world.note(format!("start {part} {:?}", spec.id));
         world.alive.lock().insert(self.id, self.clone());
-        let (_lease, mut kept) = (self.pool().add(terms.id, &self, *capacity), Vec::new());
+        let (_lease, mut kept) = (self.pool().add(spec.id, &self, *capacity), Vec::new());
         for (provider, how) in uses {
             let tie = match how {
                 Use::Calls => Dependency::Calls,
@@ -238,10 +240,10 @@ impl Instance for Started {
     fn stop(&self) -> BoxFuture<'static, Result<(), Error>> {
         let guest = self.0.clone();
         Box::pin(async move {
-            let Version { world, part, terms, .. } = &*guest.version;
+            let Version { world, part, spec, .. } = &*guest.version;
             guest.pool().close(&guest);
             let _lease = guest.pool().enter(&Request::of(Kind::Exclusive, guest.id())).answer().await;
-            world.note(format!("stop {part} {:?}", terms.id));
+            world.note(format!("stop {part} {:?}", spec.id));
             if !guest.has_failed.load(SeqCst) {
                 guest.version.assert_later_ones_have_stopped();
             }
@@ -270,14 +272,14 @@ impl Driver for Versioned {
     }
 
     fn route(&self, route: Route) {
-        self.0.world.note(format!("route {} {:?} {route:?}", self.0.part, self.0.terms.id));
+        self.0.world.note(format!("route {} {:?} {route:?}", self.0.part, self.0.spec.id));
         self.0.is_down.store(route == Route::Down, SeqCst);
-        self.0.world.pools[self.0.part].route(&self.0.terms, route);
+        self.0.world.pools[self.0.part].route(&self.0.spec, route);
     }
 
     fn idle(&self) -> BoxFuture<'static, ()> {
         let version = self.0.clone();
-        Box::pin(async move { version.world.pools[version.part].idle(version.terms.id).await })
+        Box::pin(async move { version.world.pools[version.part].idle(version.spec.id).await })
     }
 
     fn wanted(&self) -> BoxFuture<'static, ()> {
@@ -286,6 +288,6 @@ impl Driver for Versioned {
     }
 
     fn cut(&self) {
-        self.0.world.pools[self.0.part].forget_loans(self.0.terms.id);
+        self.0.world.pools[self.0.part].forget_loans(self.0.spec.id);
     }
 }

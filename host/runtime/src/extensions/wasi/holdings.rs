@@ -55,8 +55,8 @@ impl Default for Descriptors {
 
 impl Descriptors {
     /// Takes one, if there is room.
-    pub fn claim(self: &Arc<Self>) -> Option<Claim> {
-        let mut claim = Claim { of: self.clone(), count: 0 };
+    pub fn claim(self: &Arc<Self>) -> Option<DescriptorPermit> {
+        let mut claim = DescriptorPermit { of: self.clone(), count: 0 };
         claim.resize(1).map(|_| claim)
     }
 
@@ -66,12 +66,12 @@ impl Descriptors {
 }
 
 /// Descriptors that count against a component until this is dropped.
-pub(super) struct Claim {
+pub(super) struct DescriptorPermit {
     of: Arc<Descriptors>,
     count: usize,
 }
 
-impl Claim {
+impl DescriptorPermit {
     /// Gives the room that is left, or `None` if the component is now over its share.
     fn resize(&mut self, count: usize) -> Option<usize> {
         let change = count.wrapping_sub(self.count);
@@ -80,7 +80,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for DescriptorPermit {
     fn drop(&mut self) {
         self.resize(0);
     }
@@ -88,14 +88,14 @@ impl Drop for Claim {
 
 pub(super) struct Holdings {
     policy: Arc<Policy>,
-    descriptors: Claim,
+    descriptors: DescriptorPermit,
     calls_until_audit: usize,
     breach: Option<String>,
 }
 
 impl Holdings {
     pub fn new(policy: &Arc<Policy>) -> Self {
-        let descriptors = Claim { of: policy.descriptors.clone(), count: 0 };
+        let descriptors = DescriptorPermit { of: policy.descriptors.clone(), count: 0 };
         Self { policy: policy.clone(), descriptors, calls_until_audit: MIN_INTERVAL, breach: None }
     }
 

@@ -27,7 +27,7 @@ use crate::sets;
 use crate::telemetry::{Log, Span, SpanKind, Trace};
 
 /// Whom a request is for.
-pub(super) struct Visit {
+pub(super) struct Upstream {
     /// A version of a component or of a set. Once a member has the request, it is that member's.
     pub definition: Arc<Definition>,
     pub member: Option<String>,
@@ -36,7 +36,7 @@ pub(super) struct Visit {
     pub max_body: Option<u64>,
 }
 
-impl Visit {
+impl Upstream {
     pub fn name(&self) -> String {
         self.member.iter().fold(self.definition.name().to_owned(), |set, member| format!("{set}/{member}"))
     }

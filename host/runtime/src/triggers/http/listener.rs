@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cotillion_lifecycle::pool::{Route, Terms, VersionId};
+use cotillion_lifecycle::pool::{Route, VersionId, VersionSpec};
 use cotillion_lifecycle::{Context, Driver, Error, Instance, Traffic, Value};
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use http::{Request, StatusCode};
 
-use super::door::{Door, Inside};
-use super::handler::Visit;
+use super::endpoint::{Endpoint, Routing};
+use super::handler::Upstream;
 use super::origin::Origin;
 use super::{Identity, Port, path};
 use crate::component::Component;
@@ -18,7 +18,7 @@ use crate::manifest::{self, Destination, MemberName, Router};
 use crate::sets::PluginSet;
 
 pub(crate) struct Listener {
-    pub terms: Terms,
+    pub spec: VersionSpec,
     name: String,
     routes: Arc<Routes>,
     port: Arc<Port>,
@@ -42,8 +42,8 @@ impl Listener {
     ) -> Self {
         let router = Router::new(&settings.routes).expect("reading a manifest refuses routes that clash");
         let routes = Arc::new(Routes { settings, identity: identity.map(Arc::new), router, destinations });
-        let terms = Terms { id: VersionId::new(), instances: 1, queue_limit: 0, excluded: Arc::default() };
-        Self { terms, name: name.to_owned(), routes, port }
+        let spec = VersionSpec { id: VersionId::new(), instances: 1, queue_limit: 0, excluded: Arc::default() };
+        Self { spec, name: name.to_owned(), routes, port }
     }
 
     /// The components and sets that its routes lead to.
@@ -62,17 +62,17 @@ impl Driver for Listener {
     }
 
     fn open(&self, traffic: Traffic) -> Result<(), Error> {
-        let inside = Inside::Routes(self.routes.clone());
-        self.port.open(Door { name: self.name.clone(), version: self.terms.id, traffic, inside })
+        let routing = Routing::Routes(self.routes.clone());
+        self.port.open(Endpoint { name: self.name.clone(), version: self.spec.id, traffic, routing })
     }
 
     fn close(&self) -> BoxFuture<'static, ()> {
-        OptionFuture::from(self.port.close(self.terms.id)).map(drop).boxed()
+        OptionFuture::from(self.port.close(self.spec.id)).map(drop).boxed()
     }
 
     fn route(&self, route: Route) {
         if route == Route::Open {
-            self.port.serve(self.terms.id);
+            self.port.serve(self.spec.id);
         }
     }
 }
@@ -91,7 +91,11 @@ impl Instance for Started {
 
 impl Routes {
     /// Finds whom a request is for, and gives it the path that they are to see.
-    pub fn visit<B>(&self, request: &mut Request<B>, origin: &Origin) -> Result<(Visit, Option<&Traffic>), StatusCode> {
+    pub fn resolve<B>(
+        &self,
+        request: &mut Request<B>,
+        origin: &Origin,
+    ) -> Result<(Upstream, Option<&Traffic>), StatusCode> {
         let (host, raw) = (origin.host(), request.uri().path());
         let (found, cleaned) = match raw.strip_prefix('/') {
             None => (None, None),
@@ -119,7 +123,7 @@ impl Routes {
         let has_own_origin = matches!(destination.member, Some(MemberName::Label(_)));
         let member = |name: String| definition.get::<PluginSet>()?.name_like(&name, has_own_origin);
         let member = name.map(|name| member(name).ok_or(StatusCode::NOT_FOUND)).transpose()?;
-        Ok((Visit { definition, member, has_own_origin, max_body: route.max_body }, component.traffic.get()))
+        Ok((Upstream { definition, member, has_own_origin, max_body: route.max_body }, component.traffic.get()))
     }
 
     /// The place of a route, and the name of its member.

@@ -2,7 +2,7 @@
 
 mod access;
 mod body;
-mod door;
+mod endpoint;
 mod exchange;
 mod handler;
 mod listener;
@@ -21,7 +21,7 @@ use cotillion_lifecycle::{Error, Traffic};
 use futures::future::BoxFuture;
 use tokio::sync::Notify;
 
-use self::door::{Door, Inside};
+use self::endpoint::{Endpoint, Routing};
 use self::exchange::HandlerExport;
 pub(crate) use self::listener::Listener;
 pub(crate) use self::port::{Port, Ports};
@@ -52,8 +52,13 @@ pub(crate) struct Http {
 impl Trigger for Http {
     fn open(&self, version: &Version, traffic: &Traffic) -> Result<(), Error> {
         let Some(port) = &self.port else { return Ok(()) };
-        let inside = Inside::Component(version.definition.clone());
-        port.open(Door { name: traffic.name().to_owned(), version: self.version, traffic: traffic.clone(), inside })
+        let routing = Routing::Component(version.definition.clone());
+        port.open(Endpoint {
+            name: traffic.name().to_owned(),
+            version: self.version,
+            traffic: traffic.clone(),
+            routing,
+        })
     }
 
     fn serve(&self) {

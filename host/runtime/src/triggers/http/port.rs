@@ -9,7 +9,7 @@ use cotillion_lifecycle::{Error, ErrorKind, Event};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::door::{Door, Inside};
+use super::endpoint::{Endpoint, Routing};
 use super::server::Server;
 
 /// The ports of one host.
@@ -40,46 +40,51 @@ pub(crate) struct Port {
 struct Open {
     server: Server,
     /// The versions that have it open. It closes with the last.
-    doors: Vec<Arc<Door>>,
+    endpoints: Vec<Arc<Endpoint>>,
 }
 
 impl Port {
-    pub(super) fn open(&self, door: Door) -> Result<(), Error> {
-        let (door, mut guard) = (Arc::new(door), self.open.lock());
+    pub(super) fn open(&self, endpoint: Endpoint) -> Result<(), Error> {
+        let (endpoint, mut guard) = (Arc::new(endpoint), self.open.lock());
         let taken = |error| {
-            let what = if matches!(door.inside, Inside::Component(_)) { "component" } else { "listener" };
-            Error::new(ErrorKind::Host, format!("The {what} {} cannot listen on {}: {error}", door.name, self.address))
+            let what = if matches!(endpoint.routing, Routing::Component(_)) { "component" } else { "listener" };
+            Error::new(
+                ErrorKind::Host,
+                format!("The {what} {} cannot listen on {}: {error}", endpoint.name, self.address),
+            )
         };
         let open = match &mut *guard {
             Some(open) => open,
-            none => none
-                .insert(Open { server: Server::bind(self.address, door.clone()).map_err(taken)?, doors: Vec::new() }),
+            none => none.insert(Open {
+                server: Server::bind(self.address, endpoint.clone()).map_err(taken)?,
+                endpoints: Vec::new(),
+            }),
         };
-        let (is_news, address) = (open.doors.iter().all(|other| other.name != door.name), open.server.address);
-        open.doors.push(door.clone());
+        let (is_news, address) = (open.endpoints.iter().all(|other| other.name != endpoint.name), open.server.address);
+        open.endpoints.push(endpoint.clone());
         drop(guard);
         if is_news {
-            door.traffic.emit(Event::listening(&door.name, address));
+            endpoint.traffic.emit(Event::listening(&endpoint.name, address));
         }
         Ok(())
     }
 
     /// Sends new requests to this version, unless a newer one has them.
     pub(super) fn serve(&self, version: VersionId) {
-        if let Some(Open { server: Server { target, .. }, doors }) = &*self.open.lock()
-            && let Some(door) = doors.iter().find(|door| door.version == version)
+        if let Some(Open { server: Server { target, .. }, endpoints }) = &*self.open.lock()
+            && let Some(endpoint) = endpoints.iter().find(|endpoint| endpoint.version == version)
             && target.read().version < version
         {
-            *target.write() = door.clone();
+            *target.write() = endpoint.clone();
         }
     }
 
     /// If this version was the last to have it, the future waits for the connections, and dropping it cuts them.
     pub(super) fn close(&self, version: VersionId) -> Option<BoxFuture<'static, ()>> {
         let mut guard = self.open.lock();
-        let Open { server: Server { target, .. }, doors } = guard.as_mut()?;
-        doors.retain(|door| door.version != version);
-        let Some(other) = doors.last() else {
+        let Open { server: Server { target, .. }, endpoints } = guard.as_mut()?;
+        endpoints.retain(|endpoint| endpoint.version != version);
+        let Some(other) = endpoints.last() else {
             let connections = guard.take()?.server.close();
             return Some(Box::pin(async { _ = connections.await }));
         };

@@ -72,17 +72,17 @@ impl Trigger for Arc<Scheduled> {
 
     fn serve(&self) {
         let state = &mut *self.timetable.state.lock();
-        let is_open = state.open.iter().any(|(it, _)| it.terms.id == self.version);
-        if is_open && state.current.as_ref().is_some_and(|(it, _)| it.terms.id < self.version) {
+        let is_open = state.open.iter().any(|(it, _)| it.spec.id == self.version);
+        if is_open && state.current.as_ref().is_some_and(|(it, _)| it.spec.id < self.version) {
             self.timetable.follow(state, Some(self.version));
         }
     }
 
     fn close(&self) -> Option<BoxFuture<'static, ()>> {
         let state = &mut *self.timetable.state.lock();
-        state.open.retain(|(it, _)| it.terms.id != self.version);
-        if state.current.as_ref().is_some_and(|(it, _)| it.terms.id == self.version) {
-            self.timetable.follow(state, state.open.last().map(|(it, _)| it.terms.id));
+        state.open.retain(|(it, _)| it.spec.id != self.version);
+        if state.current.as_ref().is_some_and(|(it, _)| it.spec.id == self.version) {
+            self.timetable.follow(state, state.open.last().map(|(it, _)| it.spec.id));
         }
         None
     }
@@ -100,7 +100,7 @@ impl Timetable {
     fn follow(self: &Arc<Self>, state: &mut State, version: Option<VersionId>) {
         let schedule = |state: &State| state.current.as_ref().and_then(|(it, _)| it.settings().schedule.clone());
         let old = schedule(state);
-        state.current = state.open.iter().find(|(it, _)| Some(it.terms.id) == version).cloned();
+        state.current = state.open.iter().find(|(it, _)| Some(it.spec.id) == version).cloned();
         let new = schedule(state).filter(|_| self.is_followed);
         if new != old {
             state.next = new.as_ref().and_then(|schedule| schedule.next_after(SystemTime::now()));

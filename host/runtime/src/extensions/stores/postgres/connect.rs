@@ -17,7 +17,7 @@ use x509_parser::oid_registry as oid;
 
 use super::settings::Settings;
 use super::wire::{FOREIGN, Key, dismissed};
-use crate::extensions::stores::server::{Address, Fault, Patience, Server, Stream};
+use crate::extensions::stores::server::{Address, Deadline, Fault, Server, Stream};
 
 /// For any one message before the first statement.
 const LONGEST_MESSAGE: usize = 16 * 1024;
@@ -32,8 +32,8 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub async fn open(server: &Server<Settings>, address: &Address, patience: &Patience) -> Result<Self, Fault> {
-        let (mut stream, mode) = (server.dial(address, patience).await?, server.settings.mode(address));
+    pub async fn open(server: &Server<Settings>, address: &Address, deadline: &Deadline) -> Result<Self, Fault> {
+        let (mut stream, mode) = (server.dial(address, deadline).await?, server.settings.mode(address));
         let is_offered = match (mode, server.settings.driver.get_ssl_negotiation()) {
             (SslMode::Disable, _) => false,
             (_, SslNegotiation::Direct) => true,
@@ -41,7 +41,7 @@ impl Transport {
                 let mut request = BytesMut::new();
                 frontend::ssl_request(&mut request);
                 stream.write_all(&request).await?;
-                match patience.wait(stream.read_u8()).await?? {
+                match deadline.wait(stream.read_u8()).await?? {
                     b'S' => true,
                     b'N' if mode == SslMode::Prefer => false,
                     b'N' => {
@@ -54,7 +54,7 @@ impl Transport {
         if !is_offered {
             return Ok(Self { stream: Box::new(stream), is_verified: false, binding: None });
         }
-        let stream = patience.wait(server.secure(stream, address, Some("postgresql"))).await??;
+        let stream = deadline.wait(server.secure(stream, address, Some("postgresql"))).await??;
         let binding = stream.get_ref().1.peer_certificates().and_then(|chain| end_point(chain.first()?));
         Ok(Self { stream: Box::new(stream), is_verified: true, binding })
     }

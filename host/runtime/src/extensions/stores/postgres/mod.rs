@@ -7,8 +7,8 @@ mod array;
 mod connect;
 mod session;
 mod settings;
-mod stain;
 mod statements;
+mod taint;
 mod value;
 mod wire;
 
@@ -19,7 +19,7 @@ use wasmtime::component::Resource;
 use self::bindings::cotillion::postgres::sql::{self, Error, Value};
 use self::session::{Request, Session};
 use self::wire::{Reply, Rows};
-use super::server::{Connection, Fault, Patience};
+use super::server::{Connection, Deadline, Fault};
 use crate::component::CallError;
 use crate::link::{Call, Opened, Provider};
 use crate::value::Proxy;
@@ -37,8 +37,8 @@ pub(super) fn provider() -> Provider<Postgres> {
     type Within = (Transaction, String, Vec<Value>);
     Provider::exclusive(Postgres::start)
         .stop(async |postgres| {
-            if let Ok(lent) = postgres.resume().await {
-                lent.session.terminate().await;
+            if let Ok(guard) = postgres.resume().await {
+                guard.session.terminate().await;
             }
             Ok(())
         })
@@ -69,24 +69,24 @@ pub(super) fn provider() -> Provider<Postgres> {
 }
 
 async fn alone(call: Call<Postgres>, request: Request) -> Result<Reply, Error> {
-    let mut lent = call.state.take().await?;
-    let patience = Patience::of_caller(call.state.server.timeout, call.abandoned);
-    let outcome = lent.session.alone(call.caller.terms.id, request, &patience).await;
-    lent.give_back(outcome)?.into_result()
+    let mut guard = call.state.take().await?;
+    let deadline = Deadline::of_caller(call.state.server.timeout, call.abandoned);
+    let outcome = guard.session.alone(call.caller.spec.id, request, &deadline).await;
+    guard.give_back(outcome)?.into_result()
 }
 
 async fn within(call: Call<Postgres>, request: Request) -> Result<Reply, Error> {
-    let mut lent = call.state.resume().await?;
-    let patience = Patience::of_caller(call.state.server.timeout, call.abandoned);
-    let outcome = lent.session.within(request, &patience).await;
-    lent.give_back(outcome)?.into_result()
+    let mut guard = call.state.resume().await?;
+    let deadline = Deadline::of_caller(call.state.server.timeout, call.abandoned);
+    let outcome = guard.session.within(request, &deadline).await;
+    guard.give_back(outcome)?.into_result()
 }
 
 async fn roll_back(postgres: Arc<Postgres>) {
     // A connection that has been closed has rolled back as well.
-    if let Ok(mut lent) = postgres.resume().await {
-        lent.session.tidy().await;
-        _ = lent.give_back(Ok(()));
+    if let Ok(mut guard) = postgres.resume().await {
+        guard.session.tidy().await;
+        _ = guard.give_back(Ok(()));
     }
 }
 

@@ -10,11 +10,11 @@ use tokio_postgres::config::TargetSessionAttrs;
 
 use super::settings::Settings;
 use super::sql::{DatabaseError, Error, Value};
-use super::stain::Stain;
 use super::statements::Statements;
+use super::taint::Taint;
 use super::wire::{FOREIGN, GRACE, Reply, Rows, Status, Wire, dismissed};
 use crate::extensions::stores::config::Config;
-use crate::extensions::stores::server::{self, Address, Fault, Patience, Server};
+use crate::extensions::stores::server::{self, Address, Deadline, Fault, Server};
 
 /// Values cross as text, and are parsed in these forms.
 const FORMS: &str =
@@ -42,7 +42,7 @@ pub(in crate::extensions::stores) struct Session {
     /// Makes the session as it was at first.
     reset: String,
     /// What the calls since the last reset may have left, and who made them.
-    stain: Stain,
+    taint: Taint,
     caller: Option<VersionId>,
     is_spent: bool,
 }
@@ -58,9 +58,9 @@ impl server::Session for Session {
     /// Unless the URL says otherwise, it prefers a server that can write, so that it follows a failover.
     async fn open(server: &Arc<Server<Settings>>) -> Result<Self, Fault> {
         let (addresses, wanted) = (&server.settings.addresses, server.settings.driver.get_target_session_attrs());
-        let (patience, mut standby, mut faults) = (Patience::new(server.connect_timeout), None, Vec::new());
+        let (deadline, mut standby, mut faults) = (Deadline::new(server.connect_timeout), None, Vec::new());
         for (tried, address) in addresses.iter().enumerate() {
-            let fault = match Self::open_at(server, address, &patience.share(addresses.len() - tried)).await {
+            let fault = match Self::open_at(server, address, &deadline.share(addresses.len() - tried)).await {
                 Ok((session, can_write)) if can_write != (wanted == TargetSessionAttrs::ReadOnly) => {
                     return Ok(session);
                 }
@@ -78,7 +78,7 @@ impl server::Session for Session {
     async fn check(&mut self) -> Result<Result<(), String>, Fault> {
         // A check that is late closes the connection, which must not cost a transaction.
         if self.wire.status == Status::Idle {
-            self.require("", &Patience::new(self.wire.server.connect_timeout)).await?;
+            self.require("", &Deadline::new(self.wire.server.connect_timeout)).await?;
         }
         Ok(Ok(()))
     }
@@ -98,16 +98,16 @@ impl Session {
     async fn open_at(
         server: &Arc<Server<Settings>>,
         address: &Address,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<(Self, bool), Fault> {
         let (wire, name) =
-            (Wire::open(server, address, patience).await?, server.settings.driver.get_application_name());
+            (Wire::open(server, address, deadline).await?, server.settings.driver.get_application_name());
         let reset = format!("{RESET} {FORMS} set application_name = {};", escape_literal(name.unwrap_or_default()));
         let statements = Statements::new(server.settings.statement_cache);
         let mut this =
-            Self { wire, statements, is_pooled: false, reset, stain: Stain::None, caller: None, is_spent: false };
+            Self { wire, statements, is_pooled: false, reset, taint: Taint::None, caller: None, is_spent: false };
         let ask = format!("{FORMS} select pg_backend_pid(), not current_setting('transaction_read_only')::bool");
-        let rows = this.require(&ask, patience).await?.table.rows;
+        let rows = this.require(&ask, deadline).await?.table.rows;
         let Some([Value::Integer(process), Value::Boolean(can_write)]) = rows.first().map(Vec::as_slice) else {
             return Err(Fault::Lost(FOREIGN.to_owned()));
         };
@@ -121,17 +121,17 @@ impl Session {
         &mut self,
         caller: VersionId,
         request: Request,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Reply, Fault> {
         if self.caller.replace(caller).is_some_and(|last| last != caller) && !self.is_pooled {
-            self.stain = self.stain.max(Stain::State);
+            self.taint = self.taint.max(Taint::State);
         }
-        self.clean(patience).await?;
+        self.clean(deadline).await?;
         let mut reply = match &request {
-            Request::Begin => return self.begin(patience).await,
-            Request::Script(sql) if self.is_pooled => return self.pooled_script(sql, patience).await,
-            Request::Statement(..) if self.is_pooled => self.pooled_statement(&request, patience).await?,
-            _ => self.run(&request, patience).await?,
+            Request::Begin => return self.begin(deadline).await,
+            Request::Script(sql) if self.is_pooled => return self.pooled_script(sql, deadline).await,
+            Request::Statement(..) if self.is_pooled => self.pooled_statement(&request, deadline).await?,
+            _ => self.run(&request, deadline).await?,
         };
         self.refuse_if_open(&mut reply);
         self.tidy().await;
@@ -139,14 +139,14 @@ impl Session {
     }
 
     /// Runs a request in the open transaction, and never outside it.
-    pub(super) async fn within(&mut self, request: Request, patience: &Patience) -> Result<Reply, Fault> {
+    pub(super) async fn within(&mut self, request: Request, deadline: &Deadline) -> Result<Reply, Fault> {
         let reply = match self.wire.status {
             Status::Idle => {
                 Reply::invalid("a missed deadline, or one of its own statements, has ended the transaction")
             }
-            _ => self.run(&request, patience).await?,
+            _ => self.run(&request, deadline).await?,
         };
-        if matches!(request, Request::Commit) || patience.is_abandoned() {
+        if matches!(request, Request::Commit) || deadline.is_abandoned() {
             self.tidy().await;
         }
         Ok(reply)
@@ -154,7 +154,7 @@ impl Session {
 
     /// Rolls back and resets, as far as is needed. If that fails the connection is closed, which does both.
     pub(super) async fn tidy(&mut self) {
-        if self.clean(&Patience::new(self.wire.server.connect_timeout)).await.is_err() {
+        if self.clean(&Deadline::new(self.wire.server.connect_timeout)).await.is_err() {
             (self.is_spent, self.wire.status) = (true, Status::Idle);
         }
     }
@@ -165,40 +165,40 @@ impl Session {
             Ok(())
         };
         // A server that cannot hear this has ended the session already.
-        _ = self.wire.send(goodbye, 0, &Patience::new(GRACE)).await;
+        _ = self.wire.send(goodbye, 0, &Deadline::new(GRACE)).await;
     }
 
-    async fn run(&mut self, request: &Request, patience: &Patience) -> Result<Reply, Fault> {
+    async fn run(&mut self, request: &Request, deadline: &Deadline) -> Result<Reply, Fault> {
         let reply = match request {
             Request::Statement(sql, parameters, rows) => {
-                let may_name = !self.is_pooled && self.stain < Stain::Anything;
-                let (reply, stain) =
-                    self.statements.run(&mut self.wire, (sql, parameters, *rows), may_name, patience).await?;
-                self.stain = self.stain.max(stain);
+                let may_name = !self.is_pooled && self.taint < Taint::Anything;
+                let (reply, taint) =
+                    self.statements.run(&mut self.wire, (sql, parameters, *rows), may_name, deadline).await?;
+                self.taint = self.taint.max(taint);
                 reply
             }
             Request::Script(sql) => {
-                self.stain = Stain::Anything;
-                self.wire.script(sql, Rows::Discard, patience).await?
+                self.taint = Taint::Anything;
+                self.wire.script(sql, Rows::Discard, deadline).await?
             }
-            Request::Begin => self.begin(patience).await?,
-            Request::Commit => self.commit(patience).await?,
+            Request::Begin => self.begin(deadline).await?,
+            Request::Commit => self.commit(deadline).await?,
         };
         // After a failover, the next connection may reach the new primary.
         self.is_spent |= reply.code() == Some(READ_ONLY);
         Ok(reply)
     }
 
-    async fn begin(&mut self, patience: &Patience) -> Result<Reply, Fault> {
+    async fn begin(&mut self, deadline: &Deadline) -> Result<Reply, Fault> {
         let sql = if self.is_pooled { &format!("begin; {} commit; begin", self.reset) } else { "begin" };
-        let reply = self.wire.script(sql, Rows::Discard, patience).await?;
+        let reply = self.wire.script(sql, Rows::Discard, deadline).await?;
         if reply.error.is_some() {
             self.tidy().await;
         }
         Ok(reply)
     }
 
-    async fn commit(&mut self, patience: &Patience) -> Result<Reply, Fault> {
+    async fn commit(&mut self, deadline: &Deadline) -> Result<Reply, Fault> {
         // The server would take a COMMIT here, roll back, and call that a success.
         if self.wire.status == Status::Failed {
             let (code, message) =
@@ -212,46 +212,46 @@ impl Session {
             }))));
         }
         // A pooler takes the session away at the end of the request that commits. A deferred constraint must fail before that.
-        let sql = match self.is_pooled && self.stain != Stain::None {
+        let sql = match self.is_pooled && self.taint != Taint::None {
             true => &format!("set constraints all immediate; commit; {}", self.cleaning()),
             false => "commit",
         };
-        let mut reply = self.wire.script(sql, Rows::Discard, patience).await?;
+        let mut reply = self.wire.script(sql, Rows::Discard, deadline).await?;
         if self.is_pooled && reply.error.is_none() {
-            self.stain = Stain::None;
+            self.taint = Taint::None;
         }
         reply.error.take_if(|_| reply.has_committed);
         Ok(reply)
     }
 
     /// A transaction keeps one session from the reset before the statement to the one after it.
-    async fn pooled_statement(&mut self, request: &Request, patience: &Patience) -> Result<Reply, Fault> {
-        let begun = self.begin(patience).await?;
+    async fn pooled_statement(&mut self, request: &Request, deadline: &Deadline) -> Result<Reply, Fault> {
+        let begun = self.begin(deadline).await?;
         if begun.error.is_some() {
             return Ok(begun);
         }
-        let mut reply = self.run(request, patience).await?;
+        let mut reply = self.run(request, deadline).await?;
         if reply.code().is_some_and(|code| NEEDS_NO_TRANSACTION.contains(&code)) {
-            self.clean(patience).await?;
-            return self.run(request, patience).await;
-        } else if self.wire.status == Status::InTransaction && !reply.has_begun && !patience.is_abandoned() {
-            reply.error = self.commit(patience).await?.error.or(reply.error);
+            self.clean(deadline).await?;
+            return self.run(request, deadline).await;
+        } else if self.wire.status == Status::InTransaction && !reply.has_begun && !deadline.is_abandoned() {
+            reply.error = self.commit(deadline).await?.error.or(reply.error);
         }
         Ok(reply)
     }
 
     /// A script may have transactions of its own. A pooler keeps one session for requests that are sent together.
-    async fn pooled_script(&mut self, sql: &str, patience: &Patience) -> Result<Reply, Fault> {
+    async fn pooled_script(&mut self, sql: &str, deadline: &Deadline) -> Result<Reply, Fault> {
         let scripts = [&self.reset, sql, &format!("rollback; deallocate all; {}", self.reset)];
         let write = |request: &mut _| scripts.iter().try_for_each(|script| frontend::query(script, request));
-        if let Some(unsent) = self.wire.send(write, scripts.len(), patience).await? {
+        if let Some(unsent) = self.wire.send(write, scripts.len(), deadline).await? {
             return Ok(unsent);
         }
-        self.wire.reply(Rows::Discard, patience).await?;
-        let mut reply = self.wire.reply(Rows::Discard, patience).await?;
+        self.wire.reply(Rows::Discard, deadline).await?;
+        let mut reply = self.wire.reply(Rows::Discard, deadline).await?;
         self.refuse_if_open(&mut reply);
         self.is_spent |= reply.code() == Some(READ_ONLY);
-        if self.wire.reply(Rows::Discard, &Patience::new(self.wire.server.connect_timeout)).await.is_err() {
+        if self.wire.reply(Rows::Discard, &Deadline::new(self.wire.server.connect_timeout)).await.is_err() {
             (self.is_spent, self.wire.status) = (true, Status::Idle);
         }
         Ok(reply)
@@ -263,11 +263,11 @@ impl Session {
         }
     }
 
-    async fn clean(&mut self, patience: &Patience) -> Result<(), Fault> {
-        if self.wire.status != Status::Idle || self.stain != Stain::None {
+    async fn clean(&mut self, deadline: &Deadline) -> Result<(), Fault> {
+        if self.wire.status != Status::Idle || self.taint != Taint::None {
             let sql = format!("{}{}", if self.wire.status == Status::Idle { "" } else { "rollback;" }, self.cleaning());
-            self.require(&sql, patience).await?;
-            if std::mem::replace(&mut self.stain, Stain::None) == Stain::Anything {
+            self.require(&sql, deadline).await?;
+            if std::mem::replace(&mut self.taint, Taint::None) == Taint::Anything {
                 self.statements.forget_names();
             }
         }
@@ -275,17 +275,17 @@ impl Session {
     }
 
     fn cleaning(&self) -> String {
-        match self.stain {
-            Stain::None => String::new(),
-            Stain::State => self.reset.clone(),
-            Stain::Anything => format!("{} deallocate all", self.reset),
+        match self.taint {
+            Taint::None => String::new(),
+            Taint::State => self.reset.clone(),
+            Taint::Anything => format!("{} deallocate all", self.reset),
         }
     }
 
     /// A session that refuses one of our own requests is of no more use.
-    async fn require(&mut self, sql: &str, patience: &Patience) -> Result<Reply, Fault> {
-        self.wire.script(sql, Rows::Keep, patience).await?.into_result().map_err(|error| match error {
-            _ if patience.is_abandoned() => Fault::HungUp("the caller has given up".to_owned()),
+    async fn require(&mut self, sql: &str, deadline: &Deadline) -> Result<Reply, Fault> {
+        self.wire.script(sql, Rows::Keep, deadline).await?.into_result().map_err(|error| match error {
+            _ if deadline.is_abandoned() => Fault::HungUp("the caller has given up".to_owned()),
             Error::Database(error) => dismissed(&error.message, &error.code),
             Error::Invalid(message) | Error::Unavailable(message) => Fault::Lost(message),
         })

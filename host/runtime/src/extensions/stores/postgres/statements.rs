@@ -9,10 +9,10 @@ use postgres_protocol::message::frontend::{self, BindError};
 use tokio_postgres::types::Type;
 
 use super::sql::{Column, Value};
-use super::stain::{Stain, first_word};
+use super::taint::{Taint, first_word};
 use super::value::{self, ColumnType};
 use super::wire::{Reply, Rows, Status, Wire};
-use crate::extensions::stores::server::{Fault, Patience};
+use crate::extensions::stores::server::{Deadline, Fault};
 
 /// A longer statement is nearly always built for one use.
 const LONGEST_KEPT: usize = 64 * 1024;
@@ -41,7 +41,7 @@ struct Plan {
     name: String,
     /// Those of the statement of that name. The server refuses to run it once they have changed.
     columns: Option<(Vec<Column>, Vec<ColumnType>)>,
-    stain: Stain,
+    taint: Taint,
     last_used: u64,
 }
 
@@ -68,8 +68,8 @@ impl Statements {
         wire: &mut Wire,
         (sql, parameters, rows): (&str, &[Value], Rows),
         may_name: bool,
-        patience: &Patience,
-    ) -> Result<(Reply, Stain), Fault> {
+        deadline: &Deadline,
+    ) -> Result<(Reply, Taint), Fault> {
         let is_kept = self.capacity > 0 && sql.len() <= LONGEST_KEPT;
         // In a transaction there is no second try for one that a migration has made stale.
         let may_name = may_name && is_kept && wire.status == Status::Idle;
@@ -81,9 +81,9 @@ impl Statements {
                 Some(known) if is_known => known,
                 other => {
                     self.retire(other.map(|(_, plan)| plan));
-                    match Box::pin(plan(wire, sql, parameters, is_kept, patience)).await? {
+                    match Box::pin(plan(wire, sql, parameters, is_kept, deadline)).await? {
                         Ok(plan) => (sql.to_owned(), plan),
-                        Err(refusal) => return Ok((refusal, Stain::None)),
+                        Err(refusal) => return Ok((refusal, Taint::None)),
                     }
                 }
             };
@@ -99,28 +99,28 @@ impl Statements {
             }
             let (name, parse) =
                 (if is_named { &*plan.name } else { "" }, needs_parse.then_some((sql, &plan.declared[..])));
-            let (mut reply, stain) = (Reply::new(None), plan.stain);
+            let (mut reply, taint) = (Reply::new(None), plan.taint);
             let columns = plan.columns.as_ref().filter(|_| is_named && rows == Rows::Keep);
             let describes = rows == Rows::Keep && columns.is_none();
             if let Some(columns) = columns {
                 (reply.table.columns, reply.types) = columns.clone();
             }
             let write = |request: &mut _| encode(&mut self.retired, name, parse, describes, parameters, request);
-            let reply = match wire.send(write, 1, patience).await? {
+            let reply = match wire.send(write, 1, deadline).await? {
                 Some(unsent) => unsent,
-                None => wire.complete(reply, rows, patience).await?,
+                None => wire.complete(reply, rows, deadline).await?,
             };
             if describes && is_named && reply.error.is_none() {
                 plan.columns = Some((reply.table.columns.clone(), reply.types.clone()));
             }
             if reply.is_bound && is_kept {
                 self.plans.insert(key, Plan { last_used: self.clock, ..plan });
-                return Ok((reply, stain));
+                return Ok((reply, taint));
             }
             self.retire(Some(plan));
             // Nothing has run, and outside a transaction nothing is spoilt.
             if !(is_known && wire.status == Status::Idle && reply.code().is_some_and(|code| code != CANCELLED)) {
-                return Ok((reply, stain));
+                return Ok((reply, taint));
             }
         }
     }
@@ -137,12 +137,12 @@ async fn plan(
     sql: &str,
     parameters: &[Value],
     is_kept: bool,
-    patience: &Patience,
+    deadline: &Deadline,
 ) -> Result<Result<Plan, Reply>, Fault> {
-    let (made_for, stain): (Vec<_>, _) = (parameters.iter().map(value::own_type).collect(), Stain::of(sql));
+    let (made_for, taint): (Vec<_>, _) = (parameters.iter().map(value::own_type).collect(), Taint::of(sql));
     let declared = made_for.iter().map(|own| if *own == Type::BYTEA.oid() { *own } else { 0 }).collect();
-    let may_be_named = parameters.is_empty() && stain < Stain::Anything;
-    let mut plan = Plan { made_for, declared, may_be_named, name: String::new(), columns: None, stain, last_used: 0 };
+    let may_be_named = parameters.is_empty() && taint < Taint::Anything;
+    let mut plan = Plan { made_for, declared, may_be_named, name: String::new(), columns: None, taint, last_used: 0 };
     // A timestamp that is stored as text must keep its form.
     let is_query = ["select", "values"].iter().any(|word| first_word(sql).eq_ignore_ascii_case(word));
     let differs_as_text = |value: &Value| match value {
@@ -153,17 +153,17 @@ async fn plan(
     if parameters.is_empty() || !is_kept && !parameters.iter().any(differs_as_text) {
         return Ok(Ok(plan));
     }
-    let inferred = describe(wire, sql, &plan.declared, patience).await?;
+    let inferred = describe(wire, sql, &plan.declared, deadline).await?;
     if inferred.error.is_some() {
         return Ok(Err(inferred));
     }
     let inferred = || parameters.iter().zip(inferred.parameters.iter().copied());
-    plan.may_be_named = stain < Stain::Anything && inferred().all(|(value, ty)| value::is_kept_whole(value, ty));
+    plan.may_be_named = taint < Taint::Anything && inferred().all(|(value, ty)| value::is_kept_whole(value, ty));
     let as_text = inferred().enumerate().filter(|(_, (value, ty))| *ty == Type::TEXT.oid() && differs_as_text(value));
     let doubtful: Vec<_> = as_text.map(|(index, _)| index).collect();
-    if !doubtful.is_empty() && !try_own_types(wire, sql, &mut plan, &doubtful, patience).await? {
+    if !doubtful.is_empty() && !try_own_types(wire, sql, &mut plan, &doubtful, deadline).await? {
         for index in doubtful.chunks(1).filter(|_| (2..=MOST_TRIED).contains(&doubtful.len())) {
-            try_own_types(wire, sql, &mut plan, index, patience).await?;
+            try_own_types(wire, sql, &mut plan, index, deadline).await?;
         }
     }
     Ok(Ok(plan))
@@ -175,16 +175,16 @@ async fn try_own_types(
     sql: &str,
     plan: &mut Plan,
     places: &[usize],
-    patience: &Patience,
+    deadline: &Deadline,
 ) -> Result<bool, Fault> {
     let (mut declared, is_within) = (plan.declared.clone(), wire.status == Status::InTransaction);
     places.iter().for_each(|place| declared[*place] = plan.made_for[*place]);
     if is_within {
-        wire.script("savepoint cotillion", Rows::Discard, patience).await?;
+        wire.script("savepoint cotillion", Rows::Discard, deadline).await?;
     }
-    let is_accepted = describe(wire, sql, &declared, patience).await?.error.is_none();
+    let is_accepted = describe(wire, sql, &declared, deadline).await?.error.is_none();
     if is_within {
-        wire.script("rollback to cotillion; release cotillion", Rows::Discard, patience).await?;
+        wire.script("rollback to cotillion; release cotillion", Rows::Discard, deadline).await?;
     }
     if is_accepted {
         plan.declared = declared;
@@ -192,14 +192,14 @@ async fn try_own_types(
     Ok(is_accepted)
 }
 
-async fn describe(wire: &mut Wire, sql: &str, declared: &[Oid], patience: &Patience) -> Result<Reply, Fault> {
+async fn describe(wire: &mut Wire, sql: &str, declared: &[Oid], deadline: &Deadline) -> Result<Reply, Fault> {
     let write = |request: &mut _| {
         frontend::parse("", sql, declared.iter().copied(), request)?;
         frontend::describe(b'S', "", request)?;
         frontend::sync(request);
         Ok(())
     };
-    wire.exchange(write, Rows::Discard, patience).await
+    wire.exchange(write, Rows::Discard, deadline).await
 }
 
 /// All the messages that run one statement, for a single round trip.

@@ -17,7 +17,7 @@ use super::connect::Transport;
 use super::settings::Settings;
 use super::sql::{Column, DatabaseError, Error, Table, Value};
 use super::value::ColumnType;
-use crate::extensions::stores::server::{Address, Fault, Patience, Server, Stream};
+use crate::extensions::stores::server::{Address, Deadline, Fault, Server, Stream};
 
 pub(super) const FOREIGN: &str = "the server does not follow PostgreSQL's protocol";
 /// How long the server has to act on a cancellation, or to take our goodbye.
@@ -96,9 +96,9 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub async fn open(server: &Arc<Server<Settings>>, address: &Address, patience: &Patience) -> Result<Self, Fault> {
-        let mut transport = Transport::open(server, address, patience).await?;
-        let key = patience.wait(transport.sign_in(&server.settings)).await??;
+    pub async fn open(server: &Arc<Server<Settings>>, address: &Address, deadline: &Deadline) -> Result<Self, Fault> {
+        let mut transport = Transport::open(server, address, deadline).await?;
+        let key = deadline.wait(transport.sign_in(&server.settings)).await??;
         let (server, address, stream, received) = (server.clone(), address.clone(), transport.stream, BytesMut::new());
         Ok(Self { server, address, key, status: Status::Idle, stream, received, skipping: 0, awaited: 0 })
     }
@@ -108,19 +108,19 @@ impl Wire {
     }
 
     /// Runs statements that are separated by semicolons.
-    pub async fn script(&mut self, sql: &str, rows: Rows, patience: &Patience) -> Result<Reply, Fault> {
-        self.exchange(|request| frontend::query(sql, request), rows, patience).await
+    pub async fn script(&mut self, sql: &str, rows: Rows, deadline: &Deadline) -> Result<Reply, Fault> {
+        self.exchange(|request| frontend::query(sql, request), rows, deadline).await
     }
 
     pub async fn exchange(
         &mut self,
         write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
         rows: Rows,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Reply, Fault> {
-        match self.send(write, 1, patience).await? {
+        match self.send(write, 1, deadline).await? {
             Some(unsent) => Ok(unsent),
-            None => self.reply(rows, patience).await,
+            None => self.reply(rows, deadline).await,
         }
     }
 
@@ -129,7 +129,7 @@ impl Wire {
         &mut self,
         write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
         requests: usize,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Option<Reply>, Fault> {
         let mut request = BytesMut::with_capacity(512);
         if let Err(error) = write(&mut request) {
@@ -138,16 +138,16 @@ impl Wire {
         }
         self.awaited += requests;
         let send = async { self.stream.write_all(&request).await.and(self.stream.flush().await) };
-        patience.wait(send).await??;
+        deadline.wait(send).await??;
         Ok(None)
     }
 
-    pub async fn reply(&mut self, rows: Rows, patience: &Patience) -> Result<Reply, Fault> {
-        self.complete(Reply::new(None), rows, patience).await
+    pub async fn reply(&mut self, rows: Rows, deadline: &Deadline) -> Result<Reply, Fault> {
+        self.complete(Reply::new(None), rows, deadline).await
     }
 
     /// Reads to the end of a reply. A statement that is late or says too much is cancelled, and then heard out.
-    pub async fn complete(&mut self, mut reply: Reply, rows: Rows, patience: &Patience) -> Result<Reply, Fault> {
+    pub async fn complete(&mut self, mut reply: Reply, rows: Rows, deadline: &Deadline) -> Result<Reply, Fault> {
         let (mut allowance, mut grace) = (Some(self.server.max_reply), None);
         loop {
             let message = match self.parse()? {
@@ -160,7 +160,7 @@ impl Wire {
                 Parsed::Incomplete => {
                     let waited = match &grace {
                         None if allowance.is_none() => Err(Fault::TimedOut),
-                        _ => grace.as_ref().unwrap_or(patience).wait(self.receive()).await,
+                        _ => grace.as_ref().unwrap_or(deadline).wait(self.receive()).await,
                     };
                     match waited {
                         Ok(received) => received?,
@@ -168,8 +168,8 @@ impl Wire {
                             let cancelled = cancel(&self.server, &self.address, self.key).await;
                             cancelled.map_err(|_| Fault::TimedOut)?;
                             // Only the end of a reply that is too large says whether it has stored anything.
-                            let left = patience.deadline.saturating_duration_since(Instant::now());
-                            grace = Some(Patience::new(if patience.is_abandoned() { GRACE } else { GRACE.max(left) }));
+                            let left = deadline.at.saturating_duration_since(Instant::now());
+                            grace = Some(Deadline::new(if deadline.is_abandoned() { GRACE } else { GRACE.max(left) }));
                         }
                         Err(_) if allowance.is_none() => {
                             return Err(Fault::HungUp(format!(
@@ -292,12 +292,12 @@ enum Parsed {
 }
 
 async fn cancel(server: &Server<Settings>, address: &Address, key: Key) -> Result<(), Fault> {
-    let (mut request, patience) = (BytesMut::new(), Patience::new(GRACE));
+    let (mut request, deadline) = (BytesMut::new(), Deadline::new(GRACE));
     frontend::cancel_request(key.process, key.secret, &mut request);
-    let mut stream = Box::pin(Transport::open(server, address, &patience)).await?.stream;
+    let mut stream = Box::pin(Transport::open(server, address, &deadline)).await?.stream;
     stream.write_all(&request).await.and(stream.flush().await)?;
     // The server hangs up once it has acted. Until then the request could hit our next statement.
-    patience.wait(stream.read_u8()).await.map(drop)
+    deadline.wait(stream.read_u8()).await.map(drop)
 }
 
 fn row(body: &DataRowBody, types: &[ColumnType]) -> io::Result<Vec<Value>> {

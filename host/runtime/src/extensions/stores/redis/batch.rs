@@ -9,7 +9,7 @@ use tokio::task::yield_now;
 
 use super::bindings::cotillion::redis::commands::Error;
 use super::{Redis, converted, is_unrun};
-use crate::extensions::stores::server::Patience;
+use crate::extensions::stores::server::Deadline;
 use crate::link::Call;
 
 /// A longer command would keep the others waiting while it is sent.
@@ -76,13 +76,13 @@ impl Call<Redis> {
     }
 
     async fn send_batch(&self, open: &OpenBatch, command: &Cmd) -> Reply {
-        let mut lent = self.state.take().await?;
+        let mut guard = self.state.take().await?;
         let Batch { request, waiters } = open.gather(command).await;
         // A caller that gives up must not cost the others their replies.
         let abandoned = waiters.is_empty().then(|| self.abandoned.clone());
-        let patience = Patience { abandoned, ..Patience::new(self.state.server.timeout) };
-        let replies = lent.session.exchange_packed(&request, 1 + waiters.len(), &patience).await;
-        let mut replies = lent.give_back(replies).map(Vec::into_iter).map_err(Error::from);
+        let deadline = Deadline { abandoned, ..Deadline::new(self.state.server.timeout) };
+        let replies = guard.session.exchange_packed(&request, 1 + waiters.len(), &deadline).await;
+        let mut replies = guard.give_back(replies).map(Vec::into_iter).map_err(Error::from);
         let mut next = || replies.as_mut().map(|it| it.next().expect("one for each")).map_err(|error| error.clone());
         let own = next();
         waiters.into_iter().for_each(|waiter| _ = waiter.send(next()));

@@ -7,7 +7,7 @@ use redis::{Cmd, cmd};
 use super::Redis;
 use super::bindings::cotillion::redis::commands;
 use crate::extensions::stores::buckets::{Buckets, Error, KeyResponse, Pair};
-use crate::extensions::stores::server::Patience;
+use crate::extensions::stores::server::Deadline;
 use crate::link::Call;
 
 /// Leaves a negative value alone, and answers in digits because Lua's numbers lose precision.
@@ -68,13 +68,13 @@ impl Buckets for Redis {
     async fn purge(self: Arc<Self>, prefix: String) -> Result<(), String> {
         let escaped: String = prefix.chars().flat_map(|character| ['\\', character]).collect();
         let (mut cursor, pattern) = (0_u64, format!("keyvalue:{escaped}*"));
-        let (patience, text) = (|| Patience::new(self.server.timeout), |error: commands::Error| error.to_string());
+        let (deadline, text) = (|| Deadline::new(self.server.timeout), |error: commands::Error| error.to_string());
         loop {
             let hashes: Vec<Vec<u8>>;
             let scan = cmd("SCAN").arg((cursor, "MATCH", &pattern, "COUNT", 10_000)).take();
-            (cursor, hashes) = self.ask(&scan, &patience()).await.map_err(text)?;
+            (cursor, hashes) = self.ask(&scan, &deadline()).await.map_err(text)?;
             if !hashes.is_empty() {
-                self.ask::<()>(cmd("UNLINK").arg(hashes), &patience()).await.map_err(text)?;
+                self.ask::<()>(cmd("UNLINK").arg(hashes), &deadline()).await.map_err(text)?;
             }
             if cursor == 0 {
                 return Ok(());

@@ -6,7 +6,7 @@ use redis::{Cmd, cmd};
 
 use super::bindings::cotillion::redis::commands::{Argument, Error, Reply, Request, Value};
 use super::{Redis, checked, text_of};
-use crate::extensions::stores::server::{Fault, Patience};
+use crate::extensions::stores::server::{Deadline, Fault};
 use crate::link::{Call, Provider};
 
 const COMMANDS: &str = "cotillion:redis/commands@0.1.0";
@@ -15,7 +15,7 @@ const COMMANDS: &str = "cotillion:redis/commands@0.1.0";
 const REFUSED: &str = "AUTH, CLIENT REPLY, CLIENT TRACKING, DISCARD, EXEC, HELLO, MONITOR, MULTI, PSUBSCRIBE, PSYNC, \
     PUNSUBSCRIBE, QUIT, REPLCONF, RESET, SCRIPT DEBUG, SELECT, SSUBSCRIBE, SUBSCRIBE, SUNSUBSCRIBE, SYNC, UNSUBSCRIBE, WATCH";
 /// These may leave a name or a flag on the connection, so it is replaced after them.
-const STAINING: &str = "ASKING, CLIENT, READONLY";
+const TAINTING: &str = "ASKING, CLIENT, READONLY";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -55,15 +55,15 @@ async fn run(call: Call<Redis>, requests: Vec<Request>, mode: Mode) -> Result<Ve
     if let Some(name) = commands.iter().find_map(|command| listed(REFUSED, command)) {
         return Err(Error::Invalid(format!("{name} would change the connection for its next user")));
     }
-    let (mut lent, patience) = (call.state.take().await?, call.patience(Duration::ZERO));
-    if commands.iter().any(|command| listed(STAINING, command).is_some()) {
-        lent.session.spend();
+    let (mut guard, deadline) = (call.state.take().await?, call.deadline(Duration::ZERO));
+    if commands.iter().any(|command| listed(TAINTING, command).is_some()) {
+        guard.session.spend();
     }
     let replies = match mode {
-        Mode::Pipeline => lent.session.exchange(&commands, &patience).await.map(Ok),
-        Mode::Transaction => lent.session.transaction(commands, &patience).await,
+        Mode::Pipeline => guard.session.exchange(&commands, &deadline).await.map(Ok),
+        Mode::Transaction => guard.session.transaction(commands, &deadline).await,
     };
-    let replies: Vec<_> = lent.give_back(replies)??.into_iter().map(flattened).collect();
+    let replies: Vec<_> = guard.give_back(replies)??.into_iter().map(flattened).collect();
     let server = &call.state.server;
     match replies.iter().map(Vec::len).sum::<usize>() * size_of::<Value>() > server.max_reply {
         true => Err(Error::Invalid(format!("{}; what was sent has taken effect", server.too_large()))),
@@ -75,15 +75,15 @@ impl super::Session {
     async fn transaction(
         &mut self,
         mut commands: Vec<Cmd>,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Result<Vec<redis::Value>, Error>, Fault> {
         // It goes alone, since commands that followed a refused `MULTI` would each run.
-        if let Err(refusal) = checked(self.exchange(&[cmd("MULTI")], patience).await?.remove(0)) {
+        if let Err(refusal) = checked(self.exchange(&[cmd("MULTI")], deadline).await?.remove(0)) {
             return Ok(Err(refusal));
         }
         commands.push(cmd("EXEC"));
         // A command that was refused as it was queued says more than `EXEC` does.
-        let mut replies = self.exchange(&commands, patience).await?.into_iter().map(checked);
+        let mut replies = self.exchange(&commands, deadline).await?.into_iter().map(checked);
         let results = replies.try_fold(redis::Value::Nil, |_, reply| reply).inspect_err(|_| self.spend());
         Ok(results.map(|results| results.into_sequence().unwrap_or_default()))
     }

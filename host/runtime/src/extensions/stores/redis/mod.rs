@@ -12,7 +12,7 @@ use redis::{Cmd, FromRedisValue, ServerError, Value};
 
 use self::bindings::cotillion::redis::commands::Error;
 use self::session::Session;
-use super::server::{Connection, Fault, Patience};
+use super::server::{Connection, Deadline, Fault};
 use crate::component::CallError;
 use crate::link::{Call, Provider};
 
@@ -29,31 +29,31 @@ pub(super) fn provider() -> Provider<Redis> {
 
 impl Call<Redis> {
     /// `wait` is how long its commands may rightly block on the server.
-    fn patience(&self, wait: Duration) -> Patience {
-        Patience::of_caller(self.state.server.timeout + wait, self.abandoned.clone())
+    fn deadline(&self, wait: Duration) -> Deadline {
+        Deadline::of_caller(self.state.server.timeout + wait, self.abandoned.clone())
     }
 
     async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
-        self.state.ask(command, &self.patience(Duration::ZERO)).await
+        self.state.ask(command, &self.deadline(Duration::ZERO)).await
     }
 }
 
 impl Redis {
     /// Runs one command, whose error reply is an error.
-    async fn ask<T: FromRedisValue>(&self, command: &Cmd, patience: &Patience) -> Result<T, Error> {
-        converted(match self.pipeline(std::slice::from_ref(command), patience).await?.remove(0) {
+    async fn ask<T: FromRedisValue>(&self, command: &Cmd, deadline: &Deadline) -> Result<T, Error> {
+        converted(match self.pipeline(std::slice::from_ref(command), deadline).await?.remove(0) {
             // It has not run, and the next connection may reach the new primary.
             Value::ServerError(error) if is_unrun(&error) => {
-                self.pipeline(std::slice::from_ref(command), patience).await?.remove(0)
+                self.pipeline(std::slice::from_ref(command), deadline).await?.remove(0)
             }
             reply => reply,
         })
     }
 
-    async fn pipeline(&self, commands: &[Cmd], patience: &Patience) -> Result<Vec<Value>, Error> {
-        let mut lent = self.take().await?;
-        let replies = lent.session.exchange(commands, patience).await;
-        Ok(lent.give_back(replies)?)
+    async fn pipeline(&self, commands: &[Cmd], deadline: &Deadline) -> Result<Vec<Value>, Error> {
+        let mut guard = self.take().await?;
+        let replies = guard.session.exchange(commands, deadline).await;
+        Ok(guard.give_back(replies)?)
     }
 }
 

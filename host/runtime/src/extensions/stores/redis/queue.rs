@@ -39,8 +39,8 @@ async fn receive(call: Call<Redis>, (queue, wait_ms, idle_ms): (String, u32, u32
     let mut read = cmd("XREADGROUP");
     // To Redis, BLOCK 0 means for ever.
     read.arg(("GROUP", GROUP, GROUP, "COUNT", 1)).arg((wait_ms > 0).then_some(("BLOCK", wait_ms)));
-    let patience = call.patience(Duration::from_millis(wait_ms.into()));
-    let streams: Value = call.state.ask(read.arg(("STREAMS", queue, ">")), &patience).await?;
+    let deadline = call.deadline(Duration::from_millis(wait_ms.into()));
+    let streams: Value = call.state.ask(read.arg(("STREAMS", queue, ">")), &deadline).await?;
     Ok(element(&streams, 0).and_then(|stream| first_entry(element(stream, 1)?)))
 }
 

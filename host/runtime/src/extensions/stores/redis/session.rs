@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use super::text_of;
 use crate::extensions::stores::config::Config;
-use crate::extensions::stores::server::{self, Address, Fault, Patience, Server, Stream};
+use crate::extensions::stores::server::{self, Address, Deadline, Fault, Server, Stream};
 
 /// What hosted services put in a URL for other clients. This one always verifies a certificate, and tries every address.
 const IGNORED: [&str; 3] = ["family", "protocol", "ssl_cert_reqs"];
@@ -67,22 +67,22 @@ impl server::Session for Session {
     }
 
     async fn open(server: &Arc<Server<Settings>>) -> Result<Self, Fault> {
-        let (Settings { address, is_secure, greeting }, patience) =
-            (&server.settings, Patience::new(server.connect_timeout));
-        let stream = server.dial(address, &patience).await?;
+        let (Settings { address, is_secure, greeting }, deadline) =
+            (&server.settings, Deadline::new(server.connect_timeout));
+        let stream = server.dial(address, &deadline).await?;
         let stream: Box<dyn Stream> = match is_secure {
-            true => Box::new(patience.wait(server.secure(stream, address, None)).await??),
+            true => Box::new(deadline.wait(server.secure(stream, address, None)).await??),
             false => Box::new(stream),
         };
         let mut session = Self { server: server.clone(), stream: BufReader::new(stream), is_spent: false };
-        let mut replies = session.exchange(&[&greeting[..], &[cmd("PING")]].concat(), &patience).await?;
+        let mut replies = session.exchange(&[&greeting[..], &[cmd("PING")]].concat(), &deadline).await?;
         let ping = replies.pop().as_ref().and_then(refusal_of_ping);
         replies.iter().find_map(refusal).or(ping).map_or(Ok(session), |refusal| Err(Fault::Lost(refusal)))
     }
 
     /// Every user may run `HELLO`, which gives the server's role. One that is loading or busy refuses `PING`.
     async fn check(&mut self) -> Result<Result<(), String>, Fault> {
-        let replies = self.exchange(&[cmd("PING"), cmd("HELLO")], &Patience::new(self.server.connect_timeout)).await?;
+        let replies = self.exchange(&[cmd("PING"), cmd("HELLO")], &Deadline::new(self.server.connect_timeout)).await?;
         let role = [b"role".to_vec(), b"replica".to_vec()].map(Value::BulkString);
         if replies[1].as_sequence().is_some_and(|fields| fields.chunks(2).any(|field| field == role)) {
             self.is_spent = true;
@@ -107,19 +107,19 @@ impl Session {
     }
 
     /// Gives exactly one reply for each command.
-    pub async fn exchange(&mut self, commands: &[Cmd], patience: &Patience) -> Result<Vec<Value>, Fault> {
+    pub async fn exchange(&mut self, commands: &[Cmd], deadline: &Deadline) -> Result<Vec<Value>, Fault> {
         let mut request = Vec::new();
         commands.iter().for_each(|command| command.write_packed_command(&mut request));
-        self.exchange_packed(&request, commands.len(), patience).await
+        self.exchange_packed(&request, commands.len(), deadline).await
     }
 
     pub async fn exchange_packed(
         &mut self,
         request: &[u8],
         commands: usize,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Vec<Value>, Fault> {
-        let replies = patience.wait(self.send_and_read(request, commands)).await??;
+        let replies = deadline.wait(self.send_and_read(request, commands)).await??;
         // A failover has made it a replica.
         self.is_spent |=
             replies.iter().filter_map(refusal).any(|it| it.contains("READONLY") || it.starts_with("MASTERDOWN"));

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{Fault, Patience, Server};
+use super::{Deadline, Fault, Server};
 use crate::net::Access;
 
 /// Short enough to keep a NAT or a load balancer from forgetting an idle connection.
@@ -45,10 +45,10 @@ impl fmt::Display for Address {
     }
 }
 
-impl Patience {
+impl Deadline {
     /// An equal part of the time that is left, for the first of so many tries.
     pub fn share(&self, tries: usize) -> Self {
-        Self::new(self.deadline.saturating_duration_since(Instant::now()) / tries as u32)
+        Self::new(self.at.saturating_duration_since(Instant::now()) / tries as u32)
     }
 }
 
@@ -58,14 +58,14 @@ impl<T> Server<T> {
     }
 
     /// Tries each of the host's addresses in turn.
-    pub async fn dial(&self, address: &Address, patience: &Patience) -> Result<TcpStream, Fault> {
+    pub async fn dial(&self, address: &Address, deadline: &Deadline) -> Result<TcpStream, Fault> {
         let Access { network, resolver, .. } = self.access();
         let denied = || Fault::Lost(format!(r#"not allowed: add allow.connect = ["{address}"]"#));
         let found = match address.host.parse() {
             Ok(ip) => vec![ip],
             Err(_) if !network.may_look_up(&address.host) => return Err(denied()),
             Err(_) => {
-                let found = patience.wait(resolver.resolve(&address.host)).await??;
+                let found = deadline.wait(resolver.resolve(&address.host)).await??;
                 network.learn(&address.host, &found);
                 found
             }
@@ -73,7 +73,7 @@ impl<T> Server<T> {
         let found = found.into_iter().map(|ip| SocketAddr::new(ip, address.port));
         let (granted, mut last): (Vec<_>, _) = (found.filter(|it| network.may_connect(*it)).collect(), denied());
         for (tried, address) in granted.iter().enumerate() {
-            match patience.share(granted.len() - tried).wait(connect(*address)).await {
+            match deadline.share(granted.len() - tried).wait(connect(*address)).await {
                 Ok(Ok(stream)) => return Ok(stream),
                 Ok(Err(error)) => last = error.into(),
                 Err(fault) => last = fault,

@@ -58,14 +58,14 @@ impl<T> Server<T> {
 
 /// How long to wait for a server.
 #[derive(Clone)]
-pub(super) struct Patience {
-    pub deadline: Instant,
+pub(super) struct Deadline {
+    pub at: Instant,
     pub abandoned: Option<CancellationToken>,
 }
 
-impl Patience {
+impl Deadline {
     pub fn new(time: Duration) -> Self {
-        Self { deadline: Instant::now() + time, abandoned: None }
+        Self { at: Instant::now() + time, abandoned: None }
     }
 
     pub fn of_caller(time: Duration, abandoned: CancellationToken) -> Self {
@@ -76,9 +76,9 @@ impl Patience {
         self.abandoned.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 
-    /// The outer error says that patience has run out.
+    /// The outer error says that the deadline has passed, or that the caller has given up.
     pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
-        let work = timeout_at(self.deadline, work);
+        let work = timeout_at(self.at, work);
         let outcome = match &self.abandoned {
             Some(abandoned) => abandoned.run_until_cancelled(work).await,
             None => Some(work.await),
@@ -114,7 +114,7 @@ pub(super) struct Connection<S: Session> {
 }
 
 /// The session, in use. It is closed unless it is given back, so no exchange is ever left half done in it.
-pub(super) struct Lent<'a, S: Session> {
+pub(super) struct SessionGuard<'a, S: Session> {
     pub session: S,
     slot: MutexGuard<'a, Option<S>>,
     connection: &'a Connection<S>,
@@ -158,18 +158,18 @@ impl<S: Session> Connection<S> {
     ///
     /// A connection that the server closed while it was idle is replaced first, which the caller need not know of:
     /// nothing of theirs was sent on it.
-    pub async fn take(&self) -> Result<Lent<'_, S>, Fault> {
+    pub async fn take(&self) -> Result<SessionGuard<'_, S>, Fault> {
         self.renew(self.slot.lock().await).await
     }
 
     /// For an exchange on the same session as the one before.
-    pub async fn resume(&self) -> Result<Lent<'_, S>, Fault> {
+    pub async fn resume(&self) -> Result<SessionGuard<'_, S>, Fault> {
         let mut slot = self.slot.lock().await;
         let closed = || Fault::Lost(format!("the connection to {} has been closed", self.name()));
-        Ok(Lent { session: slot.take().ok_or_else(closed)?, slot, connection: self })
+        Ok(SessionGuard { session: slot.take().ok_or_else(closed)?, slot, connection: self })
     }
 
-    async fn renew<'a>(&'a self, mut slot: MutexGuard<'a, Option<S>>) -> Result<Lent<'a, S>, Fault> {
+    async fn renew<'a>(&'a self, mut slot: MutexGuard<'a, Option<S>>) -> Result<SessionGuard<'a, S>, Fault> {
         if slot.take_if(|session| !session.is_quiet()).is_some() {
             self.server.definition.log.warn(&format!("lost the idle connection to {}; connecting again", self.name()));
         }
@@ -177,7 +177,7 @@ impl<S: Session> Connection<S> {
             Some(session) => session,
             None => Box::pin(self.open()).await.map_err(|message| self.report(message))?,
         };
-        Ok(Lent { session, slot, connection: self })
+        Ok(SessionGuard { session, slot, connection: self })
     }
 
     async fn check(&self) {
@@ -185,9 +185,9 @@ impl<S: Session> Connection<S> {
         // This stands if the check is dropped.
         let mut last = scopeguard::guard(Err(Fault::TimedOut.to_string()), |verdict| *self.verdict.lock() = verdict);
         let verdict = async {
-            let mut lent = self.renew(slot).await?;
-            let verdict = lent.session.check().await;
-            lent.give_back(verdict)
+            let mut guard = self.renew(slot).await?;
+            let verdict = guard.session.check().await;
+            guard.give_back(verdict)
         };
         *last = verdict.await.unwrap_or_else(|fault| Err(fault.to_string()));
     }
@@ -208,7 +208,7 @@ impl<S: Session> Connection<S> {
     }
 }
 
-impl<S: Session> Lent<'_, S> {
+impl<S: Session> SessionGuard<'_, S> {
     /// Keeps the session for the next call, unless `outcome` is a fault.
     pub fn give_back<T>(self, outcome: Result<T, Fault>) -> Result<T, Fault> {
         let Self { session, mut slot, connection } = self;

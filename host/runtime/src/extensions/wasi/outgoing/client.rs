@@ -23,9 +23,9 @@ use tower::util::BoxCloneSyncService;
 use tower::{Service, service_fn};
 use wasmtime_wasi_http::WasiBody;
 
-use super::failure::Unconnected;
+use super::failure::ConnectError;
 use crate::extensions::wasi::Policy;
-use crate::extensions::wasi::holdings::{BUFFER, Claim, Descriptors};
+use crate::extensions::wasi::holdings::{BUFFER, DescriptorPermit, Descriptors};
 use crate::manifest::Scheme;
 use crate::net::{Network, Resolver, Trust};
 
@@ -42,7 +42,7 @@ pub(super) fn new(policy: &Policy) -> Client {
     let network = policy.network.clone();
     let connector = service_fn(move |uri| {
         let connecting = connect(uri, (resolver.clone(), network.clone()), trust.clone(), descriptors.clone());
-        async { tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| Unconnected::Timeout)? }
+        async { tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| ConnectError::Timeout)? }
     });
     legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
@@ -80,7 +80,7 @@ pub(super) async fn send(client: &Client, mut request: Request<WasiBody>) -> Res
 struct HasAnswered(Arc<AtomicBool>);
 
 async fn connect(uri: Uri, names: Names, trust: Trust, quota: Arc<Descriptors>) -> Result<Counted, BoxError> {
-    let claim = quota.claim().ok_or(Unconnected::Limit)?;
+    let claim = quota.claim().ok_or(ConnectError::Limit)?;
     let (scheme, port) = scheme_and_port(&uri);
     let mut tcp = HttpConnector::new_with_resolver(service_fn(move |name| resolve(names.clone(), scheme, name, port)));
     tcp.enforce_http(false);
@@ -103,11 +103,11 @@ async fn resolve(
     scheme: Scheme,
     name: Name,
     port: u16,
-) -> Result<std::vec::IntoIter<SocketAddr>, Unconnected> {
-    let addresses = resolver.resolve(name.as_str()).await.map_err(|_| Unconnected::Name)?;
+) -> Result<std::vec::IntoIter<SocketAddr>, ConnectError> {
+    let addresses = resolver.resolve(name.as_str()).await.map_err(|_| ConnectError::Name)?;
     let granted = addresses.into_iter().filter(|ip| network.may_request(scheme, name.as_str(), port, Some(*ip)));
     let granted: Vec<_> = granted.map(|ip| SocketAddr::new(ip, 0)).collect();
-    if granted.is_empty() { Err(Unconnected::Denied) } else { Ok(granted.into_iter()) }
+    if granted.is_empty() { Err(ConnectError::Denied) } else { Ok(granted.into_iter()) }
 }
 
 pub(super) fn scheme_and_port(uri: &Uri) -> (Scheme, u16) {
@@ -119,7 +119,7 @@ pub(super) fn scheme_and_port(uri: &Uri) -> (Scheme, u16) {
 pub(in crate::extensions::wasi) struct Counted {
     stream: MaybeHttpsStream<TokioIo<TcpStream>>,
     has_answered: HasAnswered,
-    _claim: Claim,
+    _claim: DescriptorPermit,
 }
 
 impl Connection for Counted {

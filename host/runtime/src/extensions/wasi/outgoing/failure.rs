@@ -9,7 +9,7 @@ use super::Policy;
 
 /// Why the connector gave up.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unconnected {
+pub(super) enum ConnectError {
     #[error("the name did not resolve")]
     Name,
     #[error("no address of the name is granted")]
@@ -31,19 +31,19 @@ pub(super) fn of_request(error: &(dyn StdError + 'static), origin: &str, policy:
             _ => Error::TlsProtocolError,
         };
     }
-    match (find::<Unconnected>(error), find::<io::Error>(error).map(io::Error::kind)) {
-        (Some(Unconnected::Name), _) => Error::DnsError { rcode: None, info_code: None },
-        (Some(Unconnected::Denied), _) => {
+    match (find::<ConnectError>(error), find::<io::Error>(error).map(io::Error::kind)) {
+        (Some(ConnectError::Name), _) => Error::DnsError { rcode: None, info_code: None },
+        (Some(ConnectError::Denied), _) => {
             policy.deny(&format!("a request to {origin}"), "allow.http", origin);
             Error::HttpRequestDenied
         }
-        (Some(Unconnected::Limit), _) => {
+        (Some(ConnectError::Limit), _) => {
             policy
                 .log
                 .warn(&format!("was refused a connection to {origin}: it would hold {}", policy.descriptors.excess()));
             Error::ConnectionLimitReached
         }
-        (Some(Unconnected::Timeout), _) | (_, Some(ErrorKind::TimedOut)) => Error::ConnectionTimeout,
+        (Some(ConnectError::Timeout), _) | (_, Some(ErrorKind::TimedOut)) => Error::ConnectionTimeout,
         (_, Some(ErrorKind::ConnectionRefused)) => Error::ConnectionRefused,
         (_, Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable)) => {
             Error::DestinationIpUnroutable

@@ -129,7 +129,7 @@ impl WasiHttpHooks for Outgoing {
 }
 
 /// Applies the guest's `between-bytes-timeout`, and holds the ticket.
-fn response_body(body: Incoming, patience: Option<Duration>, ticket: Ticket) -> WasiBody {
+fn response_body(body: Incoming, timeout: Option<Duration>, ticket: Ticket) -> WasiBody {
     // The timer runs only while the guest waits, so that a slow reader does not time itself out.
     let mut timer = None;
     let body = body::wrap(body, move |body, cx| {
@@ -138,8 +138,8 @@ fn response_body(body: Incoming, patience: Option<Duration>, ticket: Ticket) -> 
             timer = None;
             return Poll::Ready(frame).map_err(|_| Error::HttpResponseIncomplete);
         }
-        let Some(patience) = patience else { return Poll::Pending };
-        ready!(timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience))).as_mut().poll(cx));
+        let Some(timeout) = timeout else { return Poll::Pending };
+        ready!(timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout))).as_mut().poll(cx));
         Poll::Ready(Some(Err(Error::ConnectionReadTimeout)))
     });
     body.boxed_unsync()

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::deadline::{Progress, Protocol, Verdict, Wait};
+use super::deadline::{NextStep, Progress, Protocol, Wait};
 
 /// Shared by a connection's task, its socket and its requests. On HTTP/1.1 these are one task, so nobody waits for
 /// the lock.
@@ -34,8 +34,8 @@ impl Activity {
         Self { task: AtomicWaker::new(), state }
     }
 
-    pub(super) fn verdict(&self) -> Verdict {
-        self.state.lock().progress.verdict()
+    pub(super) fn next_step(&self) -> NextStep {
+        self.state.lock().progress.next_step()
     }
 
     /// `None` while it has a request.

@@ -22,7 +22,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use tokio_rustls::server::TlsStream;
 
 use super::activity::Activity;
-use super::deadline::Verdict;
+use super::deadline::NextStep;
 use super::socket::Socket;
 use super::{BoxError, RequestBody, Target, limits, response};
 use crate::triggers::http::origin::Peer;
@@ -123,12 +123,12 @@ async fn drive<C: Future>(
             if let Poll::Ready(ended) = connection.as_mut().poll(cx) {
                 return Poll::Ready(Some(ended));
             }
-            match activity.verdict() {
-                Verdict::Cut => return Poll::Ready(None),
-                Verdict::GoAway => go_away(connection.as_mut()),
-                Verdict::Serve => return poll_until(None, timer.as_mut(), cx).map(|()| None),
-                Verdict::CutAt(deadline) => return poll_until(Some(deadline), timer.as_mut(), cx).map(|()| None),
-                Verdict::CloseAt(deadline) => {
+            match activity.next_step() {
+                NextStep::Cut => return Poll::Ready(None),
+                NextStep::GoAway => go_away(connection.as_mut()),
+                NextStep::Serve => return poll_until(None, timer.as_mut(), cx).map(|()| None),
+                NextStep::CutAt(deadline) => return poll_until(Some(deadline), timer.as_mut(), cx).map(|()| None),
+                NextStep::CloseAt(deadline) => {
                     ready!(poll_until(Some(deadline), timer.as_mut(), cx));
                     activity.close();
                 }

@@ -28,7 +28,7 @@ pub(super) enum Wait {
 
 /// What a connection's task does next.
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum NextStep {
     /// The handler is at work, and has limits of its own.
     Serve,
     CloseAt(Instant),
@@ -62,27 +62,27 @@ impl Progress {
     }
 
     /// Says `GoAway` only once.
-    pub(super) fn verdict(&mut self) -> Verdict {
+    pub(super) fn next_step(&mut self) -> NextStep {
         if self.cut {
-            return Verdict::Cut;
+            return NextStep::Cut;
         }
         if self.closing.is_some() && self.protocol == Protocol::Http2 {
             self.protocol = Protocol::Http2GoingAway;
-            return Verdict::GoAway;
+            return NextStep::GoAway;
         }
         if self.requests > 0 {
             let (chunks, moved) = self.unsent;
             let stalled = self.blocked.or((chunks > 0).then_some(moved));
-            return stalled.map_or(Verdict::Serve, |since| Verdict::CutAt(since + STALL));
+            return stalled.map_or(NextStep::Serve, |since| NextStep::CutAt(since + STALL));
         }
         let Some(closing) = self.closing else {
             return match self.wait {
-                Wait::Head(since) => Verdict::CutAt(since + HEAD),
-                Wait::Idle(since) => Verdict::CloseAt(since + IDLE),
-                Wait::Linger(since) => Verdict::CutAt(since + LINGER),
+                Wait::Head(since) => NextStep::CutAt(since + HEAD),
+                Wait::Idle(since) => NextStep::CloseAt(since + IDLE),
+                Wait::Linger(since) => NextStep::CutAt(since + LINGER),
             };
         };
-        Verdict::CutAt(match self.wait {
+        NextStep::CutAt(match self.wait {
             // A client that was answered just now may be sending again. One that has been quiet need not be waited for.
             Wait::Idle(since) if !self.is_http2() => (since + GRACE).max(closing + LAST_LOOK),
             Wait::Head(since) | Wait::Idle(since) | Wait::Linger(since) => since.max(closing) + GRACE,
@@ -99,27 +99,30 @@ mod tests {
     #[test]
     fn each_wait_has_its_limit_and_a_handler_at_work_has_none() {
         let now = Instant::now();
-        assert_eq!(Progress::new(now).verdict(), Verdict::CutAt(now + HEAD));
-        assert_eq!(Progress { wait: Wait::Idle(now), ..Progress::new(now) }.verdict(), Verdict::CloseAt(now + IDLE));
-        assert_eq!(Progress { wait: Wait::Linger(now), ..Progress::new(now) }.verdict(), Verdict::CutAt(now + LINGER));
-        assert_eq!(Progress { requests: 1, closing: Some(now), ..Progress::new(now) }.verdict(), Verdict::Serve);
+        assert_eq!(Progress::new(now).next_step(), NextStep::CutAt(now + HEAD));
+        assert_eq!(Progress { wait: Wait::Idle(now), ..Progress::new(now) }.next_step(), NextStep::CloseAt(now + IDLE));
+        assert_eq!(
+            Progress { wait: Wait::Linger(now), ..Progress::new(now) }.next_step(),
+            NextStep::CutAt(now + LINGER)
+        );
+        assert_eq!(Progress { requests: 1, closing: Some(now), ..Progress::new(now) }.next_step(), NextStep::Serve);
     }
 
     #[test]
     fn a_response_stalls_in_the_socket_or_in_an_http2_window() {
         let now = Instant::now();
         let busy = || Progress { requests: 1, ..Progress::new(now - MINUTE) };
-        assert_eq!(Progress { blocked: Some(now), ..busy() }.verdict(), Verdict::CutAt(now + STALL));
-        assert_eq!(Progress { unsent: (1, now), ..busy() }.verdict(), Verdict::CutAt(now + STALL));
+        assert_eq!(Progress { blocked: Some(now), ..busy() }.next_step(), NextStep::CutAt(now + STALL));
+        assert_eq!(Progress { unsent: (1, now), ..busy() }.next_step(), NextStep::CutAt(now + STALL));
     }
 
     #[test]
     fn a_close_waits_only_for_a_request_that_may_be_on_its_way() {
         let now = Instant::now();
-        let closed = |wait| Progress { wait, closing: Some(now), ..Progress::new(now) }.verdict();
-        assert_eq!(closed(Wait::Head(now - HEAD / 2)), Verdict::CutAt(now + GRACE));
-        assert_eq!(closed(Wait::Idle(now - GRACE / 2)), Verdict::CutAt(now + GRACE / 2));
-        assert_eq!(closed(Wait::Idle(now - MINUTE)), Verdict::CutAt(now + LAST_LOOK));
+        let closed = |wait| Progress { wait, closing: Some(now), ..Progress::new(now) }.next_step();
+        assert_eq!(closed(Wait::Head(now - HEAD / 2)), NextStep::CutAt(now + GRACE));
+        assert_eq!(closed(Wait::Idle(now - GRACE / 2)), NextStep::CutAt(now + GRACE / 2));
+        assert_eq!(closed(Wait::Idle(now - MINUTE)), NextStep::CutAt(now + LAST_LOOK));
     }
 
     #[test]
@@ -127,6 +130,6 @@ mod tests {
         let now = Instant::now();
         let (protocol, wait) = (Protocol::Http2, Wait::Idle(now - MINUTE));
         let mut progress = Progress { protocol, wait, closing: Some(now), ..Progress::new(now) };
-        assert_eq!([progress.verdict(), progress.verdict()], [Verdict::GoAway, Verdict::CutAt(now + GRACE)]);
+        assert_eq!([progress.next_step(), progress.next_step()], [NextStep::GoAway, NextStep::CutAt(now + GRACE)]);
     }
 }

@@ -25,13 +25,13 @@ use tokio_util::task::AbortOnDropHandle;
 use self::accept::Acceptor;
 pub(super) use self::activity::Client;
 pub(super) use self::request::RequestBody;
-use super::door::Door;
+use super::endpoint::Endpoint;
 
 /// The body of a response. If it fails, the client sees a reset and never a clean end.
 pub(super) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 /// The version that takes the next request.
-type Target = Arc<RwLock<Arc<Door>>>;
+type Target = Arc<RwLock<Arc<Endpoint>>>;
 
 /// A port and its connections. Dropping it cuts them.
 pub(super) struct Server {
@@ -44,9 +44,9 @@ pub(super) struct Server {
 
 impl Server {
     /// Opens the port and serves it.
-    pub fn bind(address: SocketAddr, door: Arc<Door>) -> io::Result<Self> {
+    pub fn bind(address: SocketAddr, endpoint: Arc<Endpoint>) -> io::Result<Self> {
         let listener = accept::listen(address)?;
-        let (address, target, close) = (listener.local_addr()?, Target::new(door.into()), CancellationToken::new());
+        let (address, target, close) = (listener.local_addr()?, Target::new(endpoint.into()), CancellationToken::new());
         let task = tokio::spawn(Acceptor::new(address, target.clone()).serve(listener, close.clone()));
         Ok(Self { address, target, close, task: AbortOnDropHandle::new(task) })
     }

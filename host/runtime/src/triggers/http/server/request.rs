@@ -18,18 +18,18 @@ use super::{BoxError, limits};
 
 /// It fails with a [`hyper::Error`], or with an [`io::Error`] if its client stalls or is cut.
 pub(crate) struct RequestBody {
-    /// Dropped when patience runs out, which lets hyper end the stream or stop reading the connection.
+    /// Dropped when the wait times out, which lets hyper end the stream or stop reading the connection.
     incoming: Option<Incoming>,
     // Not a `Client`: a guest that never drops the body must not hold up a drain.
     activity: Arc<Activity>,
     stream: Option<CancellationToken>,
-    patience: Option<BoxFuture<'static, io::Error>>,
+    timeout: Option<BoxFuture<'static, io::Error>>,
 }
 
 impl RequestBody {
     pub(super) fn new(incoming: Incoming, client: &Client) -> Self {
         let (activity, stream) = (client.activity.clone(), client.stream.clone());
-        Self { incoming: Some(incoming), activity, stream, patience: None }
+        Self { incoming: Some(incoming), activity, stream, timeout: None }
     }
 }
 
@@ -38,18 +38,18 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Self { incoming, activity, stream, patience } = self.get_mut();
+        let Self { incoming, activity, stream, timeout } = self.get_mut();
         let Some(body) = incoming else {
             return Poll::Ready(Some(Err("the rest of the body was given up".into())));
         };
         if let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) {
-            *patience = None;
+            *timeout = None;
             if let Some(Ok(_)) = frame {
                 activity.body_arrived();
             }
             return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
         }
-        let error = ready!(patience.get_or_insert_with(|| stalled_or_cut(stream.clone()).boxed()).poll_unpin(cx));
+        let error = ready!(timeout.get_or_insert_with(|| stalled_or_cut(stream.clone()).boxed()).poll_unpin(cx));
         *incoming = None;
         Poll::Ready(Some(Err(error.into())))
     }

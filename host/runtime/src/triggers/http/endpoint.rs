@@ -7,7 +7,7 @@ use cotillion_lifecycle::{InFlight, Traffic};
 use http::{Method, Request, Response, StatusCode};
 
 use super::access::Access;
-use super::handler::{Visit, plain};
+use super::handler::{Upstream, plain};
 use super::listener::Routes;
 use super::origin::{Origin, Peer, client_of};
 use super::server::{Body, Client, RequestBody};
@@ -15,15 +15,15 @@ use super::{Identity, rules};
 use crate::instance::Definition;
 
 /// A version of a component or of a listener that has a port open.
-pub(super) struct Door {
+pub(super) struct Endpoint {
     pub name: String,
     pub version: VersionId,
     /// Counts the requests that no component's does.
     pub traffic: Traffic,
-    pub inside: Inside,
+    pub routing: Routing,
 }
 
-pub(super) enum Inside {
+pub(super) enum Routing {
     /// One route, for every request.
     Component(Arc<Definition>),
     Routes(Arc<Routes>),
@@ -31,28 +31,28 @@ pub(super) enum Inside {
 
 /// A request that has been routed, or refused.
 pub(super) struct Admitted {
-    visit: Result<(Visit, Origin), StatusCode>,
+    upstream: Result<(Upstream, Origin), StatusCode>,
     access: Option<Box<Access>>,
 }
 
-impl Door {
+impl Endpoint {
     pub fn identity(&self) -> Option<Arc<Identity>> {
-        if let Inside::Routes(routes) = &self.inside { routes.identity.clone() } else { None }
+        if let Routing::Routes(routes) = &self.routing { routes.identity.clone() } else { None }
     }
 
     /// The guard keeps a drain waiting.
     pub fn admit<B>(&self, request: &mut Request<B>, peer: &Peer) -> (Admitted, InFlight) {
         let (mut traffic, mut access) = (&self.traffic, None);
-        let mut visit = || match &self.inside {
-            Inside::Component(definition) => {
+        let mut resolve = || match &self.routing {
+            Routing::Component(definition) => {
                 let origin = Origin::of(request, peer, definition.settings().listen, None)?;
                 rules::mend_request(request)?;
                 Ok((
-                    Visit { definition: definition.clone(), member: None, has_own_origin: true, max_body: None },
+                    Upstream { definition: definition.clone(), member: None, has_own_origin: true, max_body: None },
                     origin,
                 ))
             }
-            Inside::Routes(routes) => {
+            Routing::Routes(routes) => {
                 let settings = &routes.settings;
                 access = settings.access_log.then(|| Access::begin(&self.name, request, peer.address().clone()));
                 let origin = Origin::of(request, peer, Some(settings.listen), Some(&settings.trusted_proxies))?;
@@ -61,13 +61,13 @@ impl Door {
                     (access.client, access.host) = (client.clone(), origin.host().into_owned());
                 }
                 rules::mend_request(request)?;
-                let (visit, own) = routes.visit(request, &origin)?;
+                let (upstream, own) = routes.resolve(request, &origin)?;
                 traffic = own.unwrap_or(traffic);
-                access.iter_mut().for_each(|access| access.to = visit.name());
-                Ok((visit, origin))
+                access.iter_mut().for_each(|access| access.to = upstream.name());
+                Ok((upstream, origin))
             }
         };
-        (Admitted { visit: visit(), access }, traffic.begin_request())
+        (Admitted { upstream: resolve(), access }, traffic.begin_request())
     }
 }
 
@@ -75,8 +75,8 @@ impl Admitted {
     /// This is polled in the task of the connection, or of the stream on HTTP/2. It is dropped if the client hangs up.
     pub async fn answer(self, request: Request<RequestBody>, client: Client) -> Response<Body> {
         let is_head = request.method() == Method::HEAD;
-        let mut response = match self.visit {
-            Ok((visit, origin)) => visit.answer(request, origin, client).await,
+        let mut response = match self.upstream {
+            Ok((upstream, origin)) => upstream.answer(request, origin, client).await,
             Err(status) => plain(status),
         };
         rules::mend_response(&mut response, is_head);

@@ -9,7 +9,7 @@ const HARMLESS: &str = "all and any array array_agg as avg between by cast coale
     then union upper using values when where";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stain {
+pub(super) enum Taint {
     None,
     /// A role, a setting, a lock, a temporary table or a cursor.
     State,
@@ -17,7 +17,7 @@ pub(super) enum Stain {
     Anything,
 }
 
-impl Stain {
+impl Taint {
     pub fn of(sql: &str) -> Self {
         let sql = sql.to_ascii_lowercase();
         let mut words = sql.split(|c| !is_in_word(c));
@@ -52,20 +52,20 @@ mod tests {
 
     #[test]
     fn only_a_statement_that_calls_nothing_is_plain() {
-        for (sql, stain) in [
-            ("SELECT count(*) FROM t WHERE id IN ($1, (1 + 2))", Stain::None),
-            ("insert into shop.\"Orders\" (a) values ($1) on conflict (a) do nothing", Stain::None),
-            ("select set_config ('role', 'x', false)", Stain::State),
-            ("select \"count\"(1)", Stain::State),
-            ("select mine.count(1)", Stain::State),
-            ("select f/**/(1)", Stain::State),
-            ("select f -- in\n(1)", Stain::State),
-            ("select 1 into temp t", Stain::State),
-            ("update pg_settings set setting = 'x'", Stain::State),
-            ("set role x", Stain::Anything),
-            ("/* select */ prepare s as select 1", Stain::Anything),
+        for (sql, taint) in [
+            ("SELECT count(*) FROM t WHERE id IN ($1, (1 + 2))", Taint::None),
+            ("insert into shop.\"Orders\" (a) values ($1) on conflict (a) do nothing", Taint::None),
+            ("select set_config ('role', 'x', false)", Taint::State),
+            ("select \"count\"(1)", Taint::State),
+            ("select mine.count(1)", Taint::State),
+            ("select f/**/(1)", Taint::State),
+            ("select f -- in\n(1)", Taint::State),
+            ("select 1 into temp t", Taint::State),
+            ("update pg_settings set setting = 'x'", Taint::State),
+            ("set role x", Taint::Anything),
+            ("/* select */ prepare s as select 1", Taint::Anything),
         ] {
-            assert_eq!(Stain::of(sql), stain, "{sql}");
+            assert_eq!(Taint::of(sql), taint, "{sql}");
         }
     }
 }
