@@ -56,7 +56,7 @@ fn the_successor_serves_while_the_old_instance_finishes_and_runs_its_hooks_and_i
 #[test]
 fn an_instance_whose_successor_cannot_start_serves_on() {
     let keys =
-        "recycle.calls = 1\nrestart.max-backoff = '50ms'\nconfig.start = 'if $(exists /gates/broken) true (error no)'";
+        "recycle.calls = 2\nrestart.max-backoff = '50ms'\nconfig.start = 'if $(exists /gates/broken) true (error no)'";
     let host = system(&[component("api", "scripted", keys)]).start();
     host.project().open_gate("broken");
     host.script("api", "set age old");

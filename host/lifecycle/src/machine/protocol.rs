@@ -174,6 +174,8 @@ pub(crate) enum Action {
     },
     Abort(InstanceId, Error),
     Admit(InstanceId),
+    /// Its successor takes the callers from here on.
+    Close(InstanceId),
     /// Answered by [`Input::Stopped`], unless it is killed first.
     Stop(InstanceId),
     /// Answered by [`Input::Killed`], once none of its code is executing.

@@ -64,8 +64,11 @@ pub trait Instance: Send + Sync + 'static {
     /// Lets calls in: as soon as a first start ends, and after the warm-up of a replacement.
     fn admit(&self) {}
 
-    /// Takes no more callers, since its successor is serving. Resolves when those that it has are done.
-    fn drain(&self) -> BoxFuture<'static, ()> {
+    /// Takes no more callers, since its successor is serving.
+    fn close(&self) {}
+
+    /// Resolves when the callers that it has are done.
+    fn idle(&self) -> BoxFuture<'static, ()> {
         Box::pin(async {})
     }
 

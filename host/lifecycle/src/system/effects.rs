@@ -101,10 +101,9 @@ impl Engine {
         let members = [self.member(id.version)?];
         let (context, instance) = members[0].started(id)?;
         let hooks = |kind| self.run_hooks(&members, Some(&context), (kind, REASON), self.settings.hooks_timeout);
-        let idle = instance.drain();
         context.0.drain.fire(Error::new(ErrorKind::Abort, REASON));
         hooks(HookKind::Drain).await;
-        _ = timeout(self.settings.drain_timeout, idle.then(|()| context.0.requests.wait())).await;
+        _ = timeout(self.settings.drain_timeout, instance.idle().then(|()| context.0.requests.wait())).await;
         hooks(HookKind::Shutdown).await;
         Some(())
     }

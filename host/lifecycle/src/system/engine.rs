@@ -209,6 +209,7 @@ impl Engine {
                 member.context(id).inspect(|context| context.0.abort.fire(reason.clone()));
             }),
             Action::Admit(id) => with(id.version, &|member| member.admit(id)),
+            Action::Close(id) => with(id.version, &|member| member.started(id).iter().for_each(|(_, it)| it.close())),
             Action::Stop(id) => with(id.version, &|member| member.stop(id)),
             Action::Kill(id) => {
                 with(id.version, &|member| self.after(None, member.kill(id).map(move |()| Input::Killed(id))))

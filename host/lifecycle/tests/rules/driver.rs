@@ -84,6 +84,10 @@ impl Instance for Fake {
         self.note("admit");
     }
 
+    fn close(&self) {
+        self.note("close-instance");
+    }
+
     fn stop(&self) -> BoxFuture<'static, Result<(), Error>> {
         self.note("stop");
         Box::pin(ok(()))
@@ -150,4 +154,17 @@ async fn a_replaced_version_leaves_the_traffic_alone_and_is_let_go() {
     assert_eq!(system.status().components[0].in_flight_requests, 1);
     assert!(!new.is_leaving());
     assert_eq!(Arc::strong_count(&old.0), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_is_announced_once_the_old_instance_takes_no_more_callers() {
+    let fake = Fake::default();
+    let (system, listening) = (started(fake.component()).await, fake.clone());
+    let _listener = system.listen(move |_| listening.note("event"));
+    fake.log();
+
+    let context = fake.0.context.lock().clone().unwrap();
+    context.report("it is worn".into(), Cause::Worn);
+    settle().await;
+    assert_eq!(fake.log(), "start admit close-instance event stop");
 }

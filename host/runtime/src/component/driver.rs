@@ -97,9 +97,12 @@ impl cotillion_lifecycle::Instance for Started {
         }
     }
 
-    fn drain(&self) -> BoxFuture<'static, ()> {
+    fn close(&self) {
+        self.instance.pool().close(&self.instance);
+    }
+
+    fn idle(&self) -> BoxFuture<'static, ()> {
         let instance = self.instance.clone();
-        instance.pool().close(&instance);
         Box::pin(async move { instance.pool().instance_idle(&instance).await })
     }
 

@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::machine::version::{InstanceState, Renewal, Slot, Stage, Version};
-use crate::machine::{Dependency, InstanceId, Machine};
+use crate::machine::{Action, Dependency, InstanceId, Machine};
 use crate::pool::VersionId;
 
 impl Machine {
@@ -34,6 +34,7 @@ impl Machine {
     pub(in crate::machine) fn recall_predecessor(&mut self, successor: InstanceId) {
         if let Some(id) = self.versions[&successor.version].serving_twin(successor.index).map(|it| it.id) {
             self.set_state(id, InstanceState::Draining);
+            self.act(Action::Close(id));
             self.dismiss(id);
         }
     }

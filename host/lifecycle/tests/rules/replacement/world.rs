@@ -231,9 +231,12 @@ impl Instance for Started {
         self.0.pool().open(&self.0);
     }
 
-    fn drain(&self) -> BoxFuture<'static, ()> {
+    fn close(&self) {
+        self.0.pool().close(&self.0);
+    }
+
+    fn idle(&self) -> BoxFuture<'static, ()> {
         let guest = self.0.clone();
-        guest.pool().close(&guest);
         Box::pin(async move { guest.pool().instance_idle(&guest).await })
     }
 
