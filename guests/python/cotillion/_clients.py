@@ -3,12 +3,14 @@
 import http.client
 import io
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import IO, Any
 
+from . import _ssl_stand_in
 from ._bodies import MOST_AT_ONCE, Reader
 from ._outgoing import send
 
@@ -97,10 +99,10 @@ def connection_class(base: Any, scheme: str) -> Any:
         default_port = 443 if scheme == "https" else 80
         is_verified, is_connected = True, False
 
-        def __init__(self, host: str, port: int | None = None, **options: Any):
+        def __init__(self, host: str, port: int | None = None, *timeout: Any, **options: Any):
             if options.get("cert_file"):
                 raise NotImplementedError("a component cannot send a client certificate")
-            super().__init__(host, port, **{key: options[key] for key in options.keys() & {"timeout"}})
+            super().__init__(host, port, *timeout[:1], **{key: options[key] for key in options.keys() & {"timeout"}})
 
         def connect(self) -> None:
             self.sock = Exchange(scheme, self)
@@ -128,6 +130,10 @@ def install() -> None:
     setattr(http.client, "_create_https_context", lambda _: None)  # noqa: B010
     if find_spec("httpx"):
         install_httpx(import_module("httpx"))
+    # These have found no `ssl` by now, and do without.
+    if find_spec("requests"):
+        import_module("requests")
+    sys.modules["ssl"] = _ssl_stand_in
 
 
 def install_httpx(httpx: Any) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 PROJECT, LIBRARY = "/0", "/python"
 # Parts of the standard library that cannot work here, and would double its size.
 LEFT_OUT = {"config-3.14-wasm32-wasi", "ensurepip", "idlelib", "pydoc_data", "tkinter", "turtledemo"}
-LEFT_OUT |= {"__pycache__", "_pyrepl", "curses", "site-packages", "turtle.py", "venv"}
+LEFT_OUT |= {"__pycache__", "curses", "site-packages", "turtle.py", "venv"}
 
 files: dict[str, tuple[os.stat_result, bytes]] = {}
 folders: dict[str, set[str]] = {}

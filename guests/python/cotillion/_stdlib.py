@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import logging
+import os
 import re
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from ._errors import unicode
 from ._files import opened
 
 real_emit, real_temporary_file = logging.StreamHandler.emit, tempfile.TemporaryFile
-real_raw_decode = json.JSONDecoder.raw_decode
+real_expanduser, real_raw_decode = os.path.expanduser, json.JSONDecoder.raw_decode
 
 NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.?)*+"?|[^][{}"]++)++', re.DOTALL)
 DEPTHS = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -80,6 +81,12 @@ def temporary_file(mode: str = "w+b", *args: Any, **options: Any) -> Any:
     return opened(b"", None, mode, *map(options.get, ("encoding", "errors", "newline")))
 
 
+def expanduser(path: Any) -> Any:
+    """Packages look for their settings at home, and `pathlib` raises if there is none."""
+    path = real_expanduser(path)
+    return re.sub(r"^~(?=/|$)", "/nonexistent", path) if isinstance(path, str) else path
+
+
 def emit(self: "logging.StreamHandler[Any]", record: logging.LogRecord) -> None:
     """What would go to the console becomes one entry in the host's log, with its level."""
     # Flask's handler has a proxy for its stream.
@@ -126,6 +133,7 @@ def install() -> None:
         (hashlib, "pbkdf2_hmac", pbkdf2_hmac),
         (hashlib, "scrypt", scrypt),
         (json.JSONDecoder, "raw_decode", raw_decode),
+        (os.path, "expanduser", expanduser),
         (tempfile, "TemporaryFile", temporary_file),
     ):
         setattr(module, name, value)

@@ -9,12 +9,14 @@ import os
 import random
 import secrets
 import sqlite3
+import ssl
 import time
 import urllib.error
 import urllib.request
 import uuid
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import httpx
@@ -129,6 +131,16 @@ def hashes():
     return [derived.hex(), hmac.new(b"key", b"text", "sha512").hexdigest(), hashlib.md5().hexdigest()]
 
 
+@app.get("/packages")
+def packages():
+    """PyJWT imports `ssl`. Others look in the home folder, or import `pydoc`."""
+    import pydoc
+
+    import jwt
+
+    return [jwt.encode({"user": "ada"}, "k" * 32), (Path.home() / ".absent").exists(), pydoc.locate("os.sep")]
+
+
 @app.get("/random")
 def randomness():
     return [random.random(), secrets.token_hex(), str(uuid.uuid4())]
@@ -201,7 +213,9 @@ def unsupported(name):
         {
             "threads": lambda: threading.Thread().start(),
             "subprocess": lambda: subprocess.run("true"),
-            "ssl": lambda: __import__("ssl"),
+            "wrap_socket": lambda: ssl.create_default_context().wrap_socket(None),
+            "bz2": lambda: __import__("bz2"),
+            "lzma": lambda: __import__("lzma"),
             "scrypt": lambda: hashlib.scrypt(b"", salt=b"", n=2, r=1, p=1),
             "NamedTemporaryFile": tempfile.NamedTemporaryFile,
         }[name]()
