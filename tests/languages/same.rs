@@ -175,7 +175,7 @@ fn flask() {
         Command::new(".venv/bin/python").arg("app.py").env("PYTHONPATH", "build/packages"),
     );
     pair.what_both_apps_do();
-    for path in ["/page", "/static/site.css", "/late", "/recursion", "/hashes", "/async"] {
+    for path in ["/page", "/static/site.css", "/late", "/recursion", "/hashes", "/packages", "/async"] {
         pair.get(path);
     }
     pair.compare(206, "GET", "/static/site.css", &[("range", "bytes=3-9")], "");
@@ -183,7 +183,7 @@ fn flask() {
     for client in ["requests", "httpx", "urllib"] {
         pair.makes_requests(&format!("&client={client}"));
     }
-    pair.lacks("python", &["threads", "subprocess", "ssl", "scrypt", "NamedTemporaryFile"]);
+    pair.lacks("python", &["threads", "subprocess", "wrap_socket", "bz2", "lzma", "scrypt", "NamedTemporaryFile"]);
     pair.has_lived_and_differs_from_the_next_instance();
     sqlite_is_locked_only_while_its_holder_lives(&pair);
 }
@@ -211,8 +211,10 @@ fn hono() {
         .write("app/package.json", scaffold.project.read("app/package.json").replace("\"devDependencies\"", packages));
     let mut pair = Pair::start(scaffold, Command::new("node").arg("serve.js"));
     pair.what_both_apps_do();
-    for path in ["/host", "/clone", "/urls", "/signals", "/entries", "/drawn", "/garbage", "/keys"] {
-        pair.get(path);
+    for path in "host clone urls signals followers followers/garbage streams unicode entries drawn garbage keys clock"
+        .split(' ')
+    {
+        pair.get(&format!("/{path}"));
     }
     let keys = "const k = crypto.generateKeyPairSync('rsa', { modulusLength: 2048 }), der = (it, type) => \
         it.export({ type, format: 'der' }).toString('base64'); `${der(k.privateKey, 'pkcs8')} ${der(k.publicKey, 'spki')}`";
@@ -227,8 +229,7 @@ fn hono() {
     }
     assert_eq!(pair.host.get("app", &format!("/later?url={}", pair.url("/note"))).expect_ok(), "accepted");
     assert_eq!(pair.origin.notes.recv_timeout(Duration::from_secs(60)).unwrap(), "after the answer");
-    let lacking =
-        ["toLocaleString", "toLocaleDateString", "Intl", "AES-GCM", "PBKDF2", "generateKey", "WebSocket", "node:"];
-    pair.lacks("javascript", &lacking);
+    pair.lacks("javascript", &["toLocaleString", "toLocaleDateString", "Intl", "WebAssembly", "WebSocket", "node:"]);
+    pair.lacks("javascript", &["data:", "AES-GCM", "PBKDF2", "generateKey", "exportKey"]);
     pair.has_lived_and_differs_from_the_next_instance();
 }

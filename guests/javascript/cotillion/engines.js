@@ -2,7 +2,7 @@
 export const FULL_ENGINE_GLOBALS = [
   ...["fetch", "Request", "Response", "Headers", "FormData", "Blob", "File", "crypto.subtle"],
   ...["ReadableStream", "WritableStream", "TransformStream", "CompressionStream", "DecompressionStream"],
-  ...["AbortController", "AbortSignal", "EventTarget", "Event"],
+  ...["TextDecoderStream", "TextEncoderStream", "AbortController", "AbortSignal", "EventTarget", "Event"],
 ];
 
 export const USE_FULL_ENGINE = 'it needs the full engine: put "cotillion": { "engine": "full" } in package.json';

@@ -9,9 +9,11 @@ import { AbortController, AbortSignal } from "./web/abort.ts";
 import { fetch } from "./web/fetch.ts";
 import { File, FormData } from "./web/form-data.ts";
 import { Request, Response, streamOf } from "./web/messages.ts";
+import { TextDecoderStream, TextEncoderStream } from "./web/streams.ts";
 import { URL } from "./web/url.ts";
 
 Object.assign(globalThis, { AbortController, AbortSignal, fetch, File, FormData, Request, Response, URL });
+Object.assign(globalThis, { TextDecoderStream, TextEncoderStream });
 
 // The engine's would wait on its own loop, which does not turn while ours waits.
 Blob.prototype.stream = function () {

@@ -1,8 +1,8 @@
-// The globals that both engines get: `console`, timers, and no wrong answer about a locale.
+// The globals that both engines get: `console`, timers, `performance`, and no wrong answer about a locale.
 
 import { type Level, log } from "wasi:logging/logging@0.1.0-draft";
 import { describe, isError, show } from "./errors.ts";
-import { after, call } from "./loop.ts";
+import { after, call, now } from "./loop.ts";
 
 const buildConsole: Console | undefined = globalThis.console;
 
@@ -56,6 +56,10 @@ function clear(id: unknown): void {
 
 const [setTimeout, setInterval] = [false, true].map((repeats) => schedule.bind(undefined, repeats));
 Object.assign(globalThis, { console, setTimeout, setInterval, clearTimeout: clear, clearInterval: clear });
+
+// The engines' own origins date from the build.
+const performance = Object.defineProperty({ now }, "timeOrigin", { get: () => Date.now() - now() });
+Object.defineProperty(globalThis, "performance", { value: performance });
 
 // With no `Intl`, both engines would ignore a locale and its options.
 function refuse(name: string): never {

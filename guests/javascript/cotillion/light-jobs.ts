@@ -14,6 +14,7 @@ globalThis.queueMicrotask = (job) => {
   if (jobs.push(job) === 1 && !call) enginesOwn(runJobs);
 };
 Reflect.deleteProperty(globalThis, "Promise");
+Reflect.deleteProperty(Array, "fromAsync");
 
 engine.isLight = true;
 engine.drive = (turns, finish) => {

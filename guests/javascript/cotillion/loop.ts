@@ -22,7 +22,7 @@ export const afterCall: (() => void)[] = [];
 const waits = new Map<Pollable, { wake(): void; call: number }>();
 /** In the order in which they fall due. Until the first call, `due` counts from that. */
 const timers: Timer[] = [];
-const now = () => (call ? Number(nanoseconds()) / 1e6 : 0);
+export const now = () => (call ? Number(nanoseconds()) / 1e6 : 0);
 
 /** How many timers are due by this time. */
 function place(due: number): number {

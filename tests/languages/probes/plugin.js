@@ -8,7 +8,7 @@ export const hook = {
   async discount({ id }) {
     await new Promise((resolve) => setTimeout(resolve, 1));
     if (id === 1n) throw new RangeError("no luck");
-    return id;
+    return (await Array.fromAsync([Promise.resolve(id)]))[0];
   },
   quoteFor(_, coupon) {
     throw coupon ? { tag: "unknown-item", val: coupon } : { tag: "limit", val: -1 };

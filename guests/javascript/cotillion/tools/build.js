@@ -7,6 +7,7 @@ import { resolve } from "node:path";
 import { rolldown } from "rolldown";
 import { FULL_ENGINE_GLOBALS } from "../engines.js";
 import { withRandomness } from "./random.js";
+import { withoutProperties } from "./unicode.js";
 import { Wit } from "./wit.js";
 import { describe } from "./world.js";
 
@@ -20,11 +21,15 @@ const WORLDS = `
   world cotillion-full { include cotillion-light; import wasi:http/outgoing-handler@0.2.10; }`;
 /** Such as "acme:db/sql", which is an interface and not a package. */
 const INTERFACE = /^(?!node:)[a-z0-9-]+:[a-z0-9-]+\//i;
-/** Each adds 0.3 to 0.8 MB to a light component, so it gets only those whose names are in its code. */
+/** Each adds up to 0.8 MB to a component, so it gets only those whose names are in its code. */
 const POLYFILLS = {
-  "core-js/stable/structured-clone.js": /\bstructuredClone\b/,
-  "core-js/stable/url/index.js": /\bURL(SearchParams)?\b/,
-  "../cotillion/light-text.ts": /\bText(De|En)coder\b/,
+  light: {
+    "core-js/actual/array/from-async.js": /\bfromAsync\b/,
+    "core-js/stable/structured-clone.js": /\bstructuredClone\b/,
+    "core-js/stable/url/index.js": /\bURL(SearchParams)?\b/,
+    "../cotillion/light-text.ts": /\bText(De|En)coder\b/,
+  },
+  full: { unorm: /\.normalize\b/ },
 };
 const ENTRY = "build/entry.js";
 const source = fs.existsSync("app.ts") ? "app.ts" : "app.js";
@@ -117,16 +122,16 @@ async function needForFullEngine(world) {
   return need;
 }
 
-/** @param {World} world */
-async function polyfills(world) {
+/** @param {World} world @param {"light" | "full"} engine */
+async function polyfills(world, engine) {
   const bundler = await rolldown({ input: source, platform: "browser", plugins: [imports(world)], logLevel: "silent" });
   const [{ code }] = (await bundler.generate({ codeSplitting: false })).output;
-  return Object.entries(POLYFILLS).flatMap(([module, names]) => (names.test(code) ? module : []));
+  return Object.entries(POLYFILLS[engine]).flatMap(([module, names]) => (names.test(code) ? module : []));
 }
 
 /** @param {World} world @param {"light" | "full"} engine */
 async function bundle(world, engine) {
-  const setUp = [`../cotillion/${engine}.ts`, ...(engine === "light" ? await polyfills(world) : [])];
+  const setUp = [`../cotillion/${engine}.ts`, ...(await polyfills(world, engine))];
   const servesHttp = world.exports.some((it) => it.name === "incomingHandler");
   const names = [...world.exports, ...world.functions].map((it) => it.name);
   const entry = `
@@ -148,7 +153,8 @@ async function bundle(world, engine) {
       if (log.code !== "TOLERATED_TRANSFORM") report(log.code === "UNRESOLVED_IMPORT" ? "error" : level, log);
     },
   });
-  await bundler.write({ file: "build/app.js", codeSplitting: false });
+  const [{ code }] = (await bundler.generate({ codeSplitting: false })).output;
+  fs.writeFileSync("build/app.js", engine === "full" ? withoutProperties(code) : code);
 }
 
 async function build() {

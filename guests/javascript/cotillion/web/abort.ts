@@ -2,18 +2,31 @@
 
 import { after } from "../loop.ts";
 
+type Listener = EventListenerOrEventListenerObject | null;
+
 let abort: (signal: AbortSignal, reason: unknown) => void;
+let aborts = 0;
+
+// The engine's ignores `signal`.
+const enginesOwn = EventTarget.prototype.addEventListener;
+EventTarget.prototype.addEventListener = function (type, listener, options) {
+  const signal = typeof options === "object" ? options?.signal : undefined;
+  if (signal?.aborted) return;
+  enginesOwn.call(this, type, listener, options);
+  signal?.addEventListener("abort", () => this.removeEventListener(type, listener, options));
+};
 
 export class AbortSignal extends EventTarget {
-  onabort: ((event: Event) => void) | null = null;
-  /** It is never `undefined` once aborted. */
-  #reason: unknown;
+  #abort?: { reason: unknown; order: number };
+  #onabort: ((event: Event) => void) | null = null;
+  /** Those given to `any`. They refer to this signal only while it has listeners, so a long-lived one does not keep it. */
+  #sources: AbortSignal[] = [];
+  #listeners = new Set<Listener>();
 
   static {
     abort = (signal, reason = new DOMException("This operation was aborted", "AbortError")) => {
       if (signal.aborted) return;
-      signal.#reason = reason;
-      signal.addEventListener("abort", (event) => signal.onabort?.(event), { once: true });
+      signal.#abort = { reason, order: ++aborts };
       signal.dispatchEvent(new Event("abort"));
     };
   }
@@ -33,27 +46,56 @@ export class AbortSignal extends EventTarget {
 
   static any(signals: Iterable<AbortSignal>): AbortSignal {
     const [signal, sources] = [new AbortSignal(), [...signals]];
-    function follow(): void {
-      const first = sources.find((source) => source.aborted);
-      if (!first) return;
-      for (const source of sources) source.removeEventListener("abort", follow);
-      abort(signal, first.reason);
-    }
-    for (const source of sources) source.addEventListener("abort", follow);
-    follow();
+    const aborted = sources.find((source) => source.aborted);
+    signal.#sources = aborted ? [aborted] : sources;
     return signal;
   }
 
   get aborted(): boolean {
-    return this.#reason !== undefined;
+    for (const source of this.#sources) {
+      const its = source.aborted ? source.#abort : undefined;
+      if (its && its.order < (this.#abort?.order ?? Infinity)) this.#abort = its;
+    }
+    return this.#abort !== undefined;
   }
 
   get reason(): unknown {
-    return this.#reason;
+    return this.aborted ? this.#abort?.reason : undefined;
+  }
+
+  get onabort(): ((event: Event) => void) | null {
+    return this.#onabort;
+  }
+
+  set onabort(handler) {
+    if (this.#onabort) this.removeEventListener("abort", this.#onabort);
+    this.#onabort = handler;
+    if (handler) this.addEventListener("abort", handler);
   }
 
   throwIfAborted(): void {
-    if (this.aborted) throw this.#reason;
+    if (this.aborted) throw this.reason;
+  }
+
+  addEventListener(type: string, listener: Listener, options?: AddEventListenerOptions | boolean): void {
+    super.addEventListener(type, listener, options);
+    if (type !== "abort" || this.aborted) return;
+    this.#listeners.add(listener);
+    for (const source of this.#sources) source.addEventListener("abort", this.#follow);
+  }
+
+  removeEventListener(type: string, listener: Listener, options?: EventListenerOptions | boolean): void {
+    super.removeEventListener(type, listener, options);
+    if (type === "abort" && this.#listeners.delete(listener) && !this.#listeners.size) this.#leaveSources();
+  }
+
+  #follow = (): void => {
+    this.#leaveSources();
+    this.dispatchEvent(new Event("abort"));
+  };
+
+  #leaveSources(): void {
+    for (const source of this.#sources) source.removeEventListener("abort", this.#follow);
   }
 
   get [Symbol.toStringTag](): string {

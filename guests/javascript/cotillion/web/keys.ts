@@ -12,7 +12,15 @@ function plain(_: string, value: unknown): unknown {
   return { bytes: new Uint8Array(value.buffer, value.byteOffset, value.byteLength).join() };
 }
 
+/** The engine rejects a field that is `undefined`, and would sign with the text of `k` and not the bytes that it encodes. */
+function fromJwk(key: JsonWebKey): [KeyFormat, unknown] {
+  if (key.kty !== "oct" || !key.k) return ["jwk", JSON.parse(JSON.stringify(key))];
+  const text = atob(key.k.replaceAll("-", "+").replaceAll("_", "/"));
+  return ["raw", Uint8Array.from(text, (it) => it.charCodeAt(0))];
+}
+
 crypto.subtle.importKey = async (...args: unknown[]) => {
+  if (args[0] === "jwk") args.splice(0, 2, ...fromJwk(args[1] as JsonWebKey));
   const id = JSON.stringify(args, plain);
   const key = kept.get(id) ?? (await enginesOwn(...args));
   kept.delete(id);

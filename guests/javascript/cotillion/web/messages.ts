@@ -1,6 +1,7 @@
 // `Request` and `Response`, as the Fetch standard has them, with no handle of the host's in either.
 
 import { decodeForm, encodeForm } from "./forms.ts";
+import { from } from "./streams.ts";
 
 type Bytes = Uint8Array<ArrayBuffer>;
 /** Anything but a stream can be sent more than once, and with its length. */
@@ -47,6 +48,7 @@ function extract(body: BodyInit | null | undefined): [Content, string?] {
   if (ArrayBuffer.isView(body)) return [new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice()];
   if (body instanceof FormData) return extract(encodeForm(body));
   if (body instanceof Blob) return [body, body.type];
+  if (typeof body === "object" && Symbol.asyncIterator in body) return [from(body as AsyncIterable<Bytes>)];
   const type = body instanceof URLSearchParams ? "application/x-www-form-urlencoded" : "text/plain";
   return [encode(`${body}`), `${type};charset=UTF-8`];
 }
@@ -167,7 +169,7 @@ export class Response extends Body {
 
   constructor(body?: BodyInit | null, init?: ResponseInit | null) {
     super(body, init?.headers);
-    this.status = Number(init?.status ?? 200);
+    this.status = Math.trunc(init?.status ?? 200);
     this.statusText = init?.statusText ?? "";
     if (!(this.status >= 200 && this.status <= 599)) throw new RangeError("a status is from 200 to 599");
     if (body !== undefined && body !== null && NO_BODY.includes(this.status)) {

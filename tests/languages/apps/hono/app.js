@@ -124,6 +124,46 @@ app.get("/signals", async (c) => {
   return c.json([seen, any.reason, AbortSignal.any([any]).aborted, late.reason.name, refused]);
 });
 
+app.get("/followers", (c) => {
+  const [first, second, ending, seen] = [new AbortController(), new AbortController(), new AbortController(), []];
+  const [silent, heard] = [0, 1].map(() => AbortSignal.any([second.signal, first.signal]));
+  heard.addEventListener("abort", () => seen.push(heard.reason));
+  heard.addEventListener("abort", () => seen.push("removed"), { signal: ending.signal });
+  for (const [reason, controller] of Object.entries({ ending, first, second })) controller.abort(reason);
+  return c.json([seen, silent.reason]);
+});
+
+// Together these are more than the instance's memory.
+const forEver = new AbortController();
+app.get("/followers/garbage", (c) => {
+  for (let round = 0; round < 300; round++) AbortSignal.any([forEver.signal]).load = new Uint8Array(1e6);
+  return c.text("collected");
+});
+
+app.get("/streams", async (c) => {
+  const [seen, controller] = [[], new AbortController()];
+  const halves = ReadableStream.from(["é\ud83d", "\ude00"]).pipeThrough(new TextEncoderStream(), controller);
+  for await (const text of halves.pipeThrough(new TextDecoderStream())) seen.push(text);
+  const endless = () =>
+    new ReadableStream({ pull: (it) => it.enqueue(1), cancel: (why) => void seen.push(`cancelled: ${why}`) });
+  for await (const _ of endless()) break;
+  const sink = new WritableStream({ write: () => controller.abort("enough") });
+  seen.push(await endless().pipeTo(sink, { signal: controller.signal }).catch(String));
+  async function* body() {
+    yield bytes("generated");
+  }
+  return c.json([...seen, await new Response(body()).text()]);
+});
+
+app.get("/unicode", (c) =>
+  c.json([
+    "Crème brûlée, ﬁn 😀 ж".normalize("NFKD").replace(/\p{M}/gu, "").split(/[^\p{L}\d]+/u),
+    ["α", "😀", "\ud800", "]"].map((it) => [/\P{ASCII}/u.test(it), /[\]\p{Script=Greek}]/u.test(it)]),
+    ["u", "v", ""].map((flags) => new RegExp(["^[\\p{Emoji_Presentation}", "a]+$"].join(""), flags).test("😀a")),
+    /\\p{2}/u.test("\\pp"),
+  ]),
+);
+
 app.get("/entries", (c) => {
   const form = new FormData();
   for (const name of "abac") form.append(name, 1);
@@ -161,10 +201,13 @@ app.get("/keys", async (c) => {
     signatures.push(hex(await crypto.subtle.sign("HMAC", key, bytes("text"))));
     secret[0] ^= signatures.length & 1;
   }
-  return c.json(signatures);
+  const jwk = { kty: "oct", k: "-_8", ext: undefined };
+  const key = await crypto.subtle.importKey("jwk", jwk, { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  return c.json([...signatures, hex(await crypto.subtle.sign("HMAC", key, bytes("text")))]);
 });
 
 app.get("/dates", (c) => c.json([new Date("2030-07-15T12:00+02:00"), new Date(0).toUTCString()]));
+app.get("/clock", (c) => c.json(Math.abs(performance.timeOrigin + performance.now() - Date.now()) < 60_000));
 app.get("/random", (c) => c.json([Math.random(), hex(crypto.getRandomValues(new Uint8Array(8))), crypto.randomUUID()]));
 
 app.post("/rsa", async (c) => {
@@ -178,7 +221,10 @@ app.post("/rsa", async (c) => {
     bytes("text"),
   );
   const key = await crypto.subtle.importKey("spki", theirs, algorithm, false, ["verify"]);
-  return c.json([hex(signature), await crypto.subtle.verify(algorithm, key, signature, bytes("text"))]);
+  const jwk = { kty: "RSA", n: `${"_".repeat(341)}w`, e: "AQAB", ext: undefined };
+  const keys = [key, await crypto.subtle.importKey("jwk", jwk, algorithm, false, ["verify"])];
+  const verify = (key) => crypto.subtle.verify(algorithm, key, signature, bytes("text"));
+  return c.json([hex(signature), await Promise.all(keys.map(verify))]);
 });
 
 app.get("/log", (c) => {
@@ -222,6 +268,9 @@ app.get("/unsupported/:name", async (c) => {
     "AES-GCM": () => subtle.importKey("raw", new Uint8Array(16), "AES-GCM", false, ["encrypt"]),
     PBKDF2: () => subtle.importKey("raw", new Uint8Array(16), "PBKDF2", false, ["deriveBits"]),
     generateKey: () => subtle.generateKey({ name: "HMAC", hash: "SHA-256" }, true, ["sign"]),
+    exportKey: () => subtle.exportKey("raw", {}),
+    WebAssembly: () => new WebAssembly.Memory({ initial: 1 }),
+    "data:": () => fetch("data:,a"),
     WebSocket: () => new WebSocket("ws://localhost"),
     "node:": () => import("node:fs"),
   };
