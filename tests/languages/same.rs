@@ -217,7 +217,8 @@ fn hono() {
         pair.get(&format!("/{path}"));
     }
     let keys = "const k = crypto.generateKeyPairSync('rsa', { modulusLength: 2048 }), der = (it, type) => \
-        it.export({ type, format: 'der' }).toString('base64'); `${der(k.privateKey, 'pkcs8')} ${der(k.publicKey, 'spki')}`";
+        it.export({ type, format: 'der' }).toString('base64'); \
+        `${k.publicKey.export({ format: 'jwk' }).n} ${der(k.privateKey, 'pkcs8')} ${der(k.publicKey, 'spki')}`";
     let keys = succeed(Command::new("node").args(["-p", &format!("const crypto = require('crypto'); {keys}")]));
     pair.compare(200, "POST", "/rsa", &[], keys.trim());
     Request::get(pair.host.address("app"), "/short").try_send().unwrap_err();

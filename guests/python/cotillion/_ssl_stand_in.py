@@ -1,4 +1,4 @@
-"""Stands in for `ssl`, which many packages import whether or not they use it. HTTPS goes through the host, and needs no context."""
+"""Stands in for `ssl`, which many packages import whether or not they use it. HTTPS is the host's work."""
 
 import enum
 from typing import NoReturn

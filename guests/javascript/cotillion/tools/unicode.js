@@ -23,7 +23,8 @@ function expand(ranges, pattern, flags) {
 /** @param {string[]} properties @returns {Record<string, string>} */
 function rangesOf(properties) {
   /** @param {number} first @param {number} end */
-  const span = (first, end) => Array.from({ length: end - first }, (_, at) => String.fromCodePoint(first + at)).join("");
+  const span = (first, end) =>
+    Array.from({ length: end - first }, (_, at) => String.fromCodePoint(first + at)).join("");
   // They are split where two surrogates would otherwise make a pair.
   const everything = [span(0, 0xdc00), span(0xdc00, 0x110000)];
   /** @param {string | undefined} character */

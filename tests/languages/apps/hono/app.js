@@ -157,7 +157,10 @@ app.get("/streams", async (c) => {
 
 app.get("/unicode", (c) =>
   c.json([
-    "Crème brûlée, ﬁn 😀 ж".normalize("NFKD").replace(/\p{M}/gu, "").split(/[^\p{L}\d]+/u),
+    "Crème brûlée, ﬁn 😀 ж"
+      .normalize("NFKD")
+      .replace(/\p{M}/gu, "")
+      .split(/[^\p{L}\d]+/u),
     ["α", "😀", "\ud800", "]"].map((it) => [/\P{ASCII}/u.test(it), /[\]\p{Script=Greek}]/u.test(it)]),
     ["u", "v", ""].map((flags) => new RegExp(["^[\\p{Emoji_Presentation}", "a]+$"].join(""), flags).test("😀a")),
     /\\p{2}/u.test("\\pp"),
@@ -212,16 +215,15 @@ app.get("/random", (c) => c.json([Math.random(), hex(crypto.getRandomValues(new 
 
 app.post("/rsa", async (c) => {
   const algorithm = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
-  const [own, theirs] = (await c.req.text())
-    .split(" ")
-    .map((it) => Uint8Array.from(atob(it), (it) => it.charCodeAt(0)));
+  const [n, ...encoded] = (await c.req.text()).split(" ");
+  const [own, theirs] = encoded.map((it) => Uint8Array.from(atob(it), (it) => it.charCodeAt(0)));
   const signature = await crypto.subtle.sign(
     algorithm,
     await crypto.subtle.importKey("pkcs8", own, algorithm, false, ["sign"]),
     bytes("text"),
   );
   const key = await crypto.subtle.importKey("spki", theirs, algorithm, false, ["verify"]);
-  const jwk = { kty: "RSA", n: `${"_".repeat(341)}w`, e: "AQAB", ext: undefined };
+  const jwk = { kty: "RSA", n, e: "AQAB", ext: undefined };
   const keys = [key, await crypto.subtle.importKey("jwk", jwk, algorithm, false, ["verify"])];
   const verify = (key) => crypto.subtle.verify(algorithm, key, signature, bytes("text"));
   return c.json([hex(signature), await Promise.all(keys.map(verify))]);
