@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use cotillion_test_support::http::Request;
 use cotillion_test_support::{Load, assert_contains};
 
 use crate::*;
@@ -54,6 +55,22 @@ fn files_that_somebody_else_writes_are_followed_and_a_bad_one_changes_nothing() 
         fs::remove_file(project.path("plugins/a.wasm")).unwrap();
         host.wait_event("plugin_removed hooks/a");
     }
+}
+
+#[test]
+fn a_file_that_is_refused_fails_no_call_that_is_waiting_for_a_start() {
+    with_each_guest(|application, member| {
+        let keys = "idle = '1h'\ntimeouts.start = '60s'\nallow.read.'/gates' = 'gates'\nconfig.start = 'gate start'";
+        let project = system(application, keys);
+        project.copy_guest(member, "plugins/a.wasm");
+        let host = start(&project);
+        let waiting = Request::script(host.address("api"), "try (in a say served)").begin();
+        host.wait_log("waiting at gate start");
+        project.write("plugins/a.toml", "limits.call = '1h'");
+        host.wait_event("plugin_refused hooks/a");
+        project.open_gate("start");
+        assert_eq!(waiting.wait().expect_ok(), "served");
+    });
 }
 
 #[test]

@@ -57,7 +57,9 @@ impl Set {
         let error = failure.error.clone();
         member.update(|record| (record.is_suspect, record.wants_trial) = (true, record.running.is_none()));
         self.refuse(member, failure);
-        member.shift(PluginState::Starting, PluginState::Failed);
+        // A call may be starting the last good version. Only a start that fails makes the member a failed one.
+        let _turn = member.turn.lock().await;
+        member.shift(PluginState::Starting, PluginState::Idle);
         Err(error)
     }
 
