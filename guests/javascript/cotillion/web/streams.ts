@@ -66,13 +66,14 @@ Object.assign(ReadableStream, { from });
 Object.assign(ReadableStream.prototype, { pipeThrough, pipeTo, values, [Symbol.asyncIterator]: values });
 
 /** A transform whose function gets each chunk and then none, and whose empty results are left out. */
-export class Converter<In, Out extends { length: number }> {
+class Converter<In, Out extends { length: number }> {
   readonly readable: ReadableStream<Out>;
   readonly writable: WritableStream<In>;
 
-  constructor(convert: (chunk: In | undefined, isLast: boolean) => Out[]) {
+  constructor(convert: (chunk: In | undefined, isLast: boolean) => Out) {
     function step(chunk: In | undefined, isLast: boolean, controller: TransformStreamDefaultController<Out>): void {
-      for (const part of convert(chunk, isLast)) if (part.length) controller.enqueue(part);
+      const part = convert(chunk, isLast);
+      if (part.length) controller.enqueue(part);
     }
     ({ readable: this.readable, writable: this.writable } = new TransformStream<In, Out>({
       transform: (chunk, controller) => step(chunk, false, controller),
@@ -84,7 +85,7 @@ export class Converter<In, Out extends { length: number }> {
 export class TextDecoderStream extends Converter<BufferSource, string> {
   constructor(label?: string, options?: TextDecoderOptions) {
     const decoder = new TextDecoder(label, options);
-    super((chunk, isLast) => [decoder.decode(chunk, { stream: !isLast })]);
+    super((chunk, isLast) => decoder.decode(chunk, { stream: !isLast }));
   }
 }
 
@@ -95,7 +96,7 @@ export class TextEncoderStream extends Converter<string, Uint8Array> {
       const text = isLast ? held : held + chunk;
       // The other half of a surrogate pair may be in the next chunk.
       held = !isLast && /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
-      return [new TextEncoder().encode(text.slice(0, text.length - held.length))];
+      return new TextEncoder().encode(text.slice(0, text.length - held.length));
     });
   }
 }
